@@ -1,0 +1,50 @@
+"""Nash equilibria of games under uncertainty, with valid error bars."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from equilib.contracts import Array, Input, Inputs, LowRank, Rows, Scalar, Shape, Vector
+    from equilib.errors import EquilibWarning, PluginError, ScenarioError
+    from equilib.game import Game, Player
+    from equilib.registry import hookimpl
+    from equilib.result import Estimate, Result
+
+# Names load on first use, so that `equilib --help` waits for neither NumPy nor Numba.
+_MODULES = {
+    "contracts": ["Array", "Input", "Inputs", "LowRank", "Rows", "Scalar", "Shape", "Vector"],
+    "errors": ["EquilibWarning", "PluginError", "ScenarioError"],
+    "game": ["Game", "Player"],
+    "registry": ["hookimpl"],
+    "result": ["Estimate", "Result"],
+}
+
+__all__ = [
+    "Array",
+    "EquilibWarning",
+    "Estimate",
+    "Game",
+    "Input",
+    "Inputs",
+    "LowRank",
+    "Player",
+    "PluginError",
+    "Result",
+    "Rows",
+    "Scalar",
+    "ScenarioError",
+    "Shape",
+    "Vector",
+    "hookimpl",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"equilib.{module}"), name)
+    raise AttributeError(f"module 'equilib' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__
