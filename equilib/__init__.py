@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from equilib.compiling import jit
     from equilib.contracts import Array, Input, Inputs, LowRank, Rows, Scalar, Shape, Vector
     from equilib.errors import EquilibWarning, PluginError, ScenarioError
     from equilib.game import Game, Player
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `equilib --help` waits for neither NumPy nor Numba.
 _MODULES = {
+    "compiling": ["jit"],
     "contracts": ["Array", "Input", "Inputs", "LowRank", "Rows", "Scalar", "Shape", "Vector"],
     "errors": ["EquilibWarning", "PluginError", "ScenarioError"],
     "game": ["Game", "Player"],
@@ -36,6 +38,7 @@ __all__ = [
     "Shape",
     "Vector",
     "hookimpl",
+    "jit",
 ]
 
 

@@ -128,7 +128,7 @@ class Rows:
 class GameBuilder(Protocol):
     """A whole game, for the `[game]` table.
 
-    Optional: `suffix`, a class attribute such as ".nfg", lets a file stand in for a scenario; it fills the field `file`.
+    Optional: `suffix`, a class attribute such as ".nfg", lets a file stand in for a scenario, as the field `file`.
     """
 
     def build(self) -> "Game":
