@@ -1,7 +1,8 @@
 """Input past these sizes is refused before any work is done. Each is far above real use."""
 
 FORMULA_CHARACTERS = 100_000
-FORMULA_NESTING = 200
+FORMULA_NESTING = 100
+FORMULA_TERMS = 1_000
 FORMULA_OPERATIONS = 50_000
 COORDINATES = 10_000_000
 ARRAY_ENTRIES = 50_000_000

@@ -1,0 +1,1 @@
+"""Graphs of array operations: how formulas and plugins are differentiated, averaged and evaluated."""

@@ -1,0 +1,160 @@
+"""Exact derivatives of graphs: backwards for gradients, forwards for Jacobian-vector products."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from equilib.expression import ops
+from equilib.expression.nodes import Node, literal, variable, walk
+from equilib.expression.ops import ONE, TWO, ZERO, add, apply, divide, multiply, negative, subtract
+from equilib.expression.primitives import ELEMENTWISE, STRUCTURAL
+
+MINUS_ONE = literal(-1)
+
+# Plugins have no exact derivative. They are differenced over this multiple of the direction.
+SECANT_STEP = variable("secant step", ())
+
+
+def _slopes_of_max(a: Node, b: Node) -> tuple[Node, Node]:
+    first = apply("step", subtract(a, b))
+    return first, subtract(ONE, first)
+
+
+def _slopes_of_hinge_power(out: Node, u: Node, exponent: Node) -> tuple[Node, Node]:
+    return multiply(exponent, apply("power", apply("max", u, ZERO), subtract(exponent, ONE))), ZERO
+
+
+# By operation: its slope in each argument, given its own node and the arguments.
+SLOPES: dict[str, Callable[..., tuple[Node, ...]]] = {
+    "add": lambda out, a, b: (ONE, ONE),
+    "subtract": lambda out, a, b: (ONE, MINUS_ONE),
+    "multiply": lambda out, a, b: (b, a),
+    "divide": lambda out, a, b: (divide(ONE, b), negative(divide(out, b))),
+    "negative": lambda out, a: (MINUS_ONE,),
+    "power": lambda out, a, b: (multiply(b, apply("power", a, subtract(b, ONE))), multiply(out, apply("log", a))),
+    "square": lambda out, a: (multiply(TWO, a),),
+    "hinge_power": _slopes_of_hinge_power,
+    "exp": lambda out, a: (out,),
+    "log": lambda out, a: (divide(ONE, a),),
+    "sqrt": lambda out, a: (divide(literal(0.5), out),),
+    "sin": lambda out, a: (apply("cos", a),),
+    "cos": lambda out, a: (negative(apply("sin", a)),),
+    "tanh": lambda out, a: (subtract(ONE, apply("square", out)),),
+    "abs": lambda out, a: (subtract(multiply(TWO, apply("step", a)), ONE),),
+    "max": lambda out, a, b: _slopes_of_max(a, b),
+    "min": lambda out, a, b: _slopes_of_max(b, a),
+    "where": lambda out, condition, a, b: (subtract(a, b), condition, subtract(ONE, condition)),
+    "above": lambda out, u, sharpness: (multiply(apply("bump", multiply(u, sharpness)), sharpness), ZERO),
+    "step": lambda out, u: (ZERO,),
+    "ramp": lambda out, t: (apply("bump", t),),
+    "finite": lambda out, a: (ONE,),
+}
+
+
+def _scaled(slope: Node, change: Node) -> Node:
+    return negative(change) if slope is MINUS_ONE else multiply(slope, change)
+
+
+def _unit(norm: Node) -> Node:
+    return multiply(norm.args[1], apply("finite", divide(ONE, norm.args[0])))
+
+
+def gradient(scalar: Node, of: Node) -> Node:
+    """The derivative of `scalar` in the variable `of`, member by member. It passes through expectations."""
+    pulled = {scalar: ONE}
+    for node in reversed(walk([scalar], lambda node: of.data not in node.variables)):
+        if node in pulled and node.args:
+            for arg, part in _pull_back(node, pulled[node], of.data):
+                pulled[arg] = add(pulled.get(arg, ZERO), part)
+    return ops.broadcast(pulled.get(of, ZERO), of.shape)
+
+
+def _pull_back(node: Node, outer: Node, name: str) -> list[tuple[Node, Node]]:
+    """`outer` is the derivative in `node`, in any shape that broadcasts to the node's."""
+    wanted = [k for k, arg in enumerate(node.args) if name in arg.variables]
+    if node.op in ELEMENTWISE:
+        slopes = SLOPES[node.op](node, *node.args)
+        return [(node.args[k], _unbroadcast(_through(node, k, slopes[k], outer), node, node.args[k])) for k in wanted]
+    if node.op == "shift" or not wanted:
+        return []
+    if node.op == "norm":
+        u = node.args[1]
+        return [(u, multiply(outer, ops.make("direction", [_unit(node), u], u.shape)))]
+    if node.op == "mean" or (node.op == "sum" and (node.data == 0 or not outer.shape)):
+        return [(node.args[0], outer)]
+    outer = ops.broadcast(outer, node.shape)
+    if node.op == "pack":
+        return [(node.args[k], ops.gather(outer, ops.positions(outer)[k])) for k in wanted]
+    return [(node.args[0], _transposed(node, outer))]
+
+
+def _through(node: Node, k: int, slope: Node, outer: Node) -> Node:
+    if node.op == "where" and k:
+        return apply("where", slope, outer, ZERO)
+    return _scaled(slope, outer)
+
+
+def _unbroadcast(part: Node, node: Node, arg: Node) -> Node:
+    return part if arg.shape == node.shape else ops.sum_to(ops.broadcast(part, node.shape), arg.shape)
+
+
+def _transposed(node: Node, outer: Node) -> Node:
+    arg = node.args[0]
+    match node.op:
+        case "sum":
+            return ops.reshape(outer, (*arg.shape[: node.data], 1, *arg.shape[node.data + 1 :]))
+        case "broadcast":
+            return ops.sum_to(outer, arg.shape)
+        case "gather":
+            if node.data.run and node.size == arg.size:
+                return ops.reshape(outer, arg.shape)
+            return ops.scatter(outer, node.data, arg.shape)
+        case "row":
+            return ops.scatter(outer, ops.Index(np.moveaxis(ops.positions(arg), 0, -1)), arg.shape)
+        case "linear":
+            return ops.linear(node.data.T, outer)
+        case "cumsum":
+            return ops.make("cumsum", [outer], node.shape, (node.data[0], not node.data[1]))
+    raise NotImplementedError(f"no formula gives '{node.op}'")
+
+
+# A change as a sum of coefficient * direction, by direction. Random coefficients stay apart from the directions, so
+# that their expectations are taken once and serve every direction.
+Change = dict[Node, Node]
+
+
+def directional(roots: Sequence[Node], directions: Mapping[Node, Node]) -> list[Node]:
+    """The change in each root when each key of `directions` (a variable or an expectation) moves by its value."""
+    changes: dict[Node, Change] = {node: {direction: ONE} for node, direction in directions.items()}
+    for node in walk(roots, directions.__contains__):
+        if node not in changes and any(changes.get(arg) for arg in node.args):
+            change = _push_forward(node, [changes.get(arg, {}) for arg in node.args])
+            changes[node] = change if node.random else {_collapse(change, node): ONE}
+    return [_collapse(changes.get(root, {}), root) for root in roots]
+
+
+def _collapse(change: Change, node: Node) -> Node:
+    return ops.broadcast(add(*(_scaled(slope, direction) for direction, slope in change.items())), node.shape)
+
+
+def _push_forward(node: Node, changes: list[Change]) -> Change:
+    if node.op in ELEMENTWISE:
+        combined: Change = {}
+        for k, (slope, change) in enumerate(zip(SLOPES[node.op](node, *node.args), changes, strict=True)):
+            # An infinite slope at a bound, as of sqrt(x) at 0, must not spoil the directions that leave x alone.
+            safe = apply("finite", slope) if node.op in ("power", "sqrt") else slope
+            for direction, inner in change.items():
+                combined[direction] = add(combined.get(direction, ZERO), _through(node, k, safe, inner))
+        return combined
+    if node.op == "shift":
+        return {}
+    if node.op in ("norm", "direction"):
+        return changes[0]
+    moves = [_collapse(change, arg) for change, arg in zip(changes, node.args, strict=True)]
+    if node.op in STRUCTURAL or node.op == "mean":
+        return {ops.rebuilt(node, moves): ONE}
+    up, down = (
+        ops.rebuilt(node, [shift(arg, multiply(SECANT_STEP, move)) for arg, move in zip(node.args, moves, strict=True)])
+        for shift in (add, subtract)
+    )
+    return {divide(apply("secant", up, node, down), SECANT_STEP): ONE}
