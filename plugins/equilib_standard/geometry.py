@@ -1,0 +1,43 @@
+"""Row-wise pieces that several sets and penalties share."""
+
+import numpy as np
+
+from equilib import Array, LowRank
+from equilib_standard.fields import Mask
+
+# A running sum of more terms than this loses enough digits to be worth a correction.
+LONG_SUM = 32
+
+
+def lengths(rows: Array) -> Array:
+    """The Euclidean norm of each row, as a column."""
+    return np.sqrt(np.einsum("ms,ms->m", rows, rows))[:, None]  # type: ignore[no-any-return]
+
+
+def ratio(numerator: Array | float, denominator: Array) -> Array:
+    """The quotient, or 0 where the denominator is 0."""
+    return numerator / np.where(denominator == 0, np.inf, denominator)
+
+
+def rank_one(diagonal: Array | Mask, vector: Array, weight: Array) -> LowRank:
+    """For each row, `diag(diagonal) + weight * outer(vector, vector)`."""
+    return LowRank(np.full(vector.shape, diagonal, dtype=float), vector[:, None, :], weight)
+
+
+def onto_simplex(y: Array, total: Array) -> Array:
+    """The nearest nonnegative rows that sum to `total`: `y` less a threshold, cut off at zero."""
+    descending = np.sort(y)[:, ::-1]
+    top = descending[:, :1]  # measured from the top, entries keep their digits however far away y is
+    thresholds = ((descending - top).cumsum(axis=1) - total) / np.arange(1, y.shape[1] + 1)
+    x: Array = np.maximum(y - top - thresholds.max(axis=1, keepdims=True), 0)
+    if y.shape[1] > LONG_SUM:
+        support = x > 0
+        surplus = ratio(x.sum(axis=1, keepdims=True) - total, support.sum(axis=1, keepdims=True))
+        x = np.maximum(x - support * surplus, 0)
+    return x
+
+
+def along_face(signs: Array) -> LowRank:
+    """The projector on moves that keep `signs @ x` fixed, and keep `x` at zero where the sign is 0."""
+    support = np.abs(signs)
+    return rank_one(support, signs, ratio(-1.0, support.sum(axis=1, keepdims=True)))

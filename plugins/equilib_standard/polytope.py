@@ -1,0 +1,73 @@
+"""Linear inequalities and equations, as a strategy set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from equilib import Array, LowRank, ScenarioError, Shape
+from equilib_standard.fields import Mask, require_finite
+from equilib_standard.halfspaces import EmptyError, Halfspaces
+
+
+@dataclass(frozen=True)
+class Polytope:
+    """The points with `A @ x <= b` and `A_eq @ x == b_eq`."""
+
+    A: Array | None = None
+    b: Array | None = None
+    A_eq: Array | None = None
+    b_eq: Array | None = None
+
+    def validate(self, shape: Shape) -> None:
+        if self.A is None and self.A_eq is None:
+            raise ScenarioError("a polytope needs `A` and `b`, or `A_eq` and `b_eq`, or all four.", "A")
+        try:
+            self.project(np.zeros((1, *shape)))
+        except EmptyError:
+            problem = "no point meets all the rows, so the polytope is empty. Check the signs, or relax a row."
+            raise ScenarioError(problem, "b_eq" if self.A is None else "b") from None
+
+    def project(self, y: Array) -> Array:
+        return self._halfspaces(y.shape[1]).project(y)[0]
+
+    def jacobian(self, y: Array) -> LowRank:
+        halfspaces = self._halfspaces(y.shape[1])
+        faces, face_of = np.unique(halfspaces.binding(y), axis=0, return_inverse=True)
+        bases = [halfspaces.face(rows).normals for rows in faces]
+        vectors = np.zeros((len(faces), max(map(len, bases)), y.shape[1]))
+        for padded, basis in zip(vectors, bases, strict=True):
+            padded[: len(basis)] = basis
+        return LowRank(np.ones(y.shape), vectors[face_of.ravel()], np.full((len(y), vectors.shape[1]), -1.0))
+
+    def active(self, y: Array) -> dict[str, Mask]:
+        return {f"A[{row}]": binds for row, binds in enumerate(self._halfspaces(y.shape[1]).binding(y).T)}
+
+    def interior(self, size: int) -> Array:
+        return self._halfspaces(size).interior()
+
+    @cached_property
+    def _by_size(self) -> dict[int, Halfspaces]:
+        """The size decides whether a flat list is a row or a column, and is known only once a point arrives."""
+        return {}
+
+    def _halfspaces(self, size: int) -> Halfspaces:
+        if size not in self._by_size:
+            inequalities = _system(self.A, self.b, size, "A", "b")
+            self._by_size[size] = Halfspaces(*inequalities, *_system(self.A_eq, self.b_eq, size, "A_eq", "b_eq"))
+        return self._by_size[size]
+
+
+def _system(matrix: Array | None, bounds: Array | None, size: int, left: str, right: str) -> tuple[Array, Array]:
+    """A checked matrix of shape `(rows, size)` and its right-hand side. `left` and `right` are their keys."""
+    if matrix is None and bounds is None:
+        return np.zeros((0, size)), np.zeros(0)
+    if matrix is None or bounds is None:
+        raise ScenarioError(f"is missing: `{left}` and `{right}` go together.", left if matrix is None else right)
+    require_finite(**{left: matrix, right: bounds})
+    rows = matrix.reshape(-1, 1) if size == 1 and matrix.ndim < 2 else np.atleast_2d(matrix)
+    if rows.shape[1:] != (size,):
+        raise ScenarioError(f"has shape {matrix.shape}, but needs one column for each of {size} components.", left)
+    if bounds.shape not in ((), (len(rows),)):
+        raise ScenarioError(f"has shape {bounds.shape}, but needs one number for each of {len(rows)} rows.", right)
+    return rows, np.broadcast_to(bounds, len(rows))
