@@ -1,20 +1,31 @@
-"""The options of a solve: keywords in Python, flags on the command line, and keys of `[solver]`."""
+"""The options of a solve: keywords in Python, flags on the command line, and keys of `[solver]`.
 
-from dataclasses import dataclass
-from typing import Literal
+A field here is all three. Its metadata holds the flag's help and pydantic's bounds (`gt`, `ge`, `lt`, `le`).
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from equilib import limits
+
+
+def _option(default: Any, description: str, **bounds: float) -> Any:
+    return field(default=default, metadata={"description": description, **bounds})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    method: Literal["sfb", "saa"] | None = None
-    samples: int = 1_000_000
-    seed: int = 0
-    level: float = 0.95
-    batch: int | None = None
-    step: float | None = None
-    step_exponent: float | None = None
-    starts: int = 5
-    threads: int | None = None
+    method: Literal["sfb", "saa"] | None = _option(
+        None, "Stochastic forward-backward, or sample average approximation. By default sfb, then saa if need be."
+    )
+    samples: int = _option(1_000_000, "Draws of the noise, such as 1e7.", ge=100, le=limits.SAMPLES)
+    seed: int = _option(0, "The same seed gives the same result.", ge=0)
+    level: float = _option(0.95, "Confidence level of the intervals.", gt=0, lt=1)
+    batch: int | None = _option(None, "Run the paper's iteration as written, with this many draws a step.", ge=1)
+    step: float | None = _option(None, "C in the paper's steps C * k^-GAMMA. Alone, it means a batch of 1.", gt=0)
+    step_exponent: float | None = _option(None, "GAMMA in those steps, between 0.5 and 1.", gt=0.5, lt=1)
+    starts: int = _option(5, "Starting points to try in search of other equilibria.", ge=1, le=100_000)
+    threads: int | None = _option(None, "Threads to use. By default, one a core.", ge=1, le=4096)
 
     @property
     def as_written(self) -> bool:

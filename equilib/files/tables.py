@@ -1,0 +1,187 @@
+"""Reads named columns from CSV files as people save them."""
+
+import csv
+import io
+import reprlib
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from equilib import limits
+from equilib.contracts import Array
+from equilib.errors import ScenarioError, unknown
+from equilib.files.disk import read_bytes
+from equilib.files.numbers import decimal_mark, read_number
+
+# Semicolons come first: in a file of one column, a comma is then part of a number.
+_DELIMITERS = ";\t,|"
+_HEADER_WITHIN = 200  # rows from the top
+
+
+def read_columns(path: Path | str, names: Sequence[str]) -> Array:
+    """The named columns of a CSV file, of shape `(rows, len(names))`. Blank cells are NaN; empty rows are skipped."""
+    names = [names] if isinstance(names, str) else names
+    table = read_table(Path(path), names)
+    return np.column_stack([table.numbers(name) for name in names])
+
+
+def read_text_column(path: Path | str, name: str) -> list[str]:
+    """One column of names or ids, none of them blank."""
+    return read_table(Path(path), [name]).text(name)
+
+
+@dataclass(frozen=True)
+class Header:
+    delimiter: str
+    line: int
+    names: list[str]
+    below: list[list[str]]  # the first few rows
+
+    def places(self, name: str) -> list[int]:
+        """Where the column is. Letter case and spacing matter only if they tell two columns apart."""
+        exact = [place for place, cell in enumerate(self.names) if cell.strip() == name]
+        return exact or [place for place, cell in enumerate(self.names) if _folded(cell) == _folded(name)]
+
+    def likeness(self) -> tuple[bool, int, int]:
+        """What tells a header from a title: the next row is as wide, and more of its cells are filled."""
+        as_wide = bool(self.below) and len(self.below[0]) == len(self.names) > 1
+        return as_wide, sum(bool(cell.strip()) for cell in self.names), -self.line
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some columns of a file, still as text."""
+
+    path: Path
+    header: Header
+    lines: list[int]  # of each row in the file
+    cells: dict[str, list[str]]
+
+    def fault(self, row: int, name: str, problem: str) -> ScenarioError:
+        return ScenarioError(f"'{self.path}', line {self.lines[row]}, column '{name}': {problem}")
+
+    def text(self, name: str) -> list[str]:
+        cells = list(map(str.strip, self.cells[name]))
+        if "" in cells:
+            raise self.fault(cells.index(""), name, "the cell is blank. Fill it in, or remove the row.")
+        return cells
+
+    def numbers(self, name: str) -> Array:
+        cells = self.cells[name]
+        if self.header.delimiter != ";":  # there, 1.234 may be a thousand and more
+            with suppress(ValueError):
+                values = np.array(cells, dtype=float)
+                if np.isfinite(values).all():
+                    return values
+        mark = self._decimal_mark(name)
+        values = np.empty(len(cells))
+        for row, cell in enumerate(cells):
+            if (value := read_number(cell, mark)) is None or abs(value) == np.inf:
+                problem = (
+                    f"{reprlib.repr(cell)} is not a finite number like 1234{mark}5. Correct it, or remove the row."
+                )
+                raise self.fault(row, name, problem)
+            values[row] = value
+        return values
+
+    def filled_numbers(self, name: str) -> Array:
+        values = self.numbers(name)
+        if (blank := np.isnan(values)).any():
+            raise self.fault(int(blank.argmax()), name, "the value is missing. Fill it in, or remove the row.")
+        return values
+
+    def _decimal_mark(self, name: str) -> str:
+        cells = self.cells[name]
+        if mark := decimal_mark(chain(cells, *self.header.below)):
+            return mark
+        usual, other = ",." if self.header.delimiter == ";" and len(self.header.names) > 1 else ".,"
+        for row, cell in enumerate(cells):
+            if other in cell and read_number(cell, usual) is not None:
+                whole, fraction = cell.strip().replace(other, ""), cell.strip() + "0"
+                raise self.fault(row, name, f"'{cell}' is ambiguous. Write {whole}, or {fraction} for a decimal.")
+        return usual
+
+
+def read_table(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """The columns `names`, and those of `optional` that the file has."""
+    if not names:
+        raise ScenarioError(f"name at least one column of '{path}'.")
+    text = _read_text(path)
+    try:
+        header = _find_header(path, text, names)
+        places = {name: found for name in (*names, *optional) if (found := header.places(name))}
+        for name, found in places.items():
+            if len(found) > 1:
+                raise ScenarioError(f"'{path}' has {len(found)} columns named '{name}'. Rename all but one.")
+        lines, columns = _read_body(path, text, header, [found[0] for found in places.values()])
+    except csv.Error as error:
+        raise ScenarioError(f"'{path}' is not valid CSV: {error}. Look for a stray quotation mark.") from None
+    return Table(path, header, lines, dict(zip(places, columns, strict=True)))
+
+
+def _read_text(path: Path) -> str:
+    import charset_normalizer
+
+    content = read_bytes(path)
+    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None or "\0" in str(text):
+        raise ScenarioError(f"'{path}' is not a text file. Save it as CSV UTF-8.")
+    return str(text)
+
+
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not empty, with its line number."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, row) for row in reader if any(row) and not "".join(row).isspace())
+
+
+def _find_header(path: Path, text: str, names: Sequence[str]) -> Header:
+    """The row that holds the names. Looking for them finds the delimiter too, and passes over any titles."""
+    candidates = []
+    for delimiter in _DELIMITERS:
+        top = []
+        with suppress(csv.Error):  # a wrong delimiter can make one huge field
+            top.extend(islice(_rows(text[: 2**20], delimiter), _HEADER_WITHIN))
+        rows = [row for _, row in top]
+        candidates += [Header(delimiter, line, row, rows[k + 1 :]) for k, (line, row) in enumerate(top)]
+    if not candidates:
+        raise ScenarioError(f"'{path}' is empty. It needs a header row, then a row for each observation.")
+    wanted = {_folded(name) for name in names}
+    header = max(candidates, key=lambda row: (len(wanted.intersection(map(_folded, row.names))), row.likeness()))
+    if missing := [name for name in names if not header.places(name)]:
+        known = [cell.strip() for cell in header.names if cell.strip()]
+        raise ScenarioError(f"'{path}', line {header.line}: {unknown('column', missing[0], known)}")
+    return header
+
+
+def _read_body(path: Path, text: str, header: Header, places: list[int]) -> tuple[list[int], list[list[str]]]:
+    width = len(header.names)
+    most_rows = limits.ARRAY_ENTRIES // width
+    if text.count("\n") > most_rows + header.line:
+        raise ScenarioError(f"'{path}' has more than the limit of {limits.ARRAY_ENTRIES:,} cells.")
+    lines: list[int] = []
+    cells: list[str] = []  # one flat list: a million small ones would keep the garbage collector busy
+    for line, row in _rows(text, header.delimiter):
+        if line <= header.line:
+            continue
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                raise ScenarioError(
+                    f"'{path}', line {line}: {len(row)} cells, but the header has {width}. "
+                    f"Put quotation marks around any value that holds {header.delimiter!r}."
+                )
+            row = (row + [""] * width)[:width]
+        lines.append(line)
+        cells += row
+    if not lines:
+        raise ScenarioError(f"'{path}' has no rows below its header on line {header.line}.")
+    return lines, [cells[place::width] for place in places]
+
+
+def _folded(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
