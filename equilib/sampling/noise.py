@@ -1,0 +1,86 @@
+"""A game's noise. Each entry has a stream of its own, named by the seed, the chunk and the entry."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from equilib.contracts import Array, Shape
+from equilib.expression.nodes import Node
+
+# Numbers in one chunk: few enough to stay in cache until they are used, enough to hide the cost of a Python call.
+CHUNK_NUMBERS = 2**18
+
+Key = tuple[int | str, ...]
+Draws = dict[Node, Array]  # samples first
+
+_threads = threading.local()
+
+
+def generator(key: Key) -> np.random.Generator:
+    """This thread's generator, set to the start of the stream `key`. Hashing is 10 times cheaper than SeedSequence."""
+    if not hasattr(_threads, "rng"):
+        _threads.rng = np.random.Generator(np.random.SFC64())
+    rng: np.random.Generator = _threads.rng
+    state = np.frombuffer(hashlib.blake2b(repr(key).encode(), digest_size=32).digest(), dtype="<u8")
+    rng.bit_generator.state = {"bit_generator": "SFC64", "state": {"state": state}, "has_uint32": 0, "uinteger": 0}
+    return rng
+
+
+@dataclass(frozen=True)
+class Law:
+    kind: str
+    sample: Callable[[np.random.Generator, Shape], Array]
+    quantile: Callable[[Array], Array] | None
+    moments: float  # those of lower order are finite
+
+
+@dataclass(frozen=True)
+class Table:
+    """Observations in time order. All its entries come from one row."""
+
+    columns: Draws
+    exact: bool
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+@dataclass(frozen=True)
+class Noise:
+    laws: dict[Node, Law] = field(default_factory=dict)
+    tables: list[Table] = field(default_factory=list)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return [*self.laws, *(node for table in self.tables for node in table.columns)]
+
+    @cached_property
+    def width(self) -> int:
+        return sum(node.size for node in self.nodes)
+
+    @cached_property
+    def chunk(self) -> int:
+        """Samples in one chunk."""
+        return max(CHUNK_NUMBERS // max(self.width, 1), 1)
+
+    def draw(self, key: Key, count: int, wanted: Iterable[Node]) -> Draws:
+        draws = {}
+        for node in wanted:
+            if node in self.laws:
+                draws[node] = self.laws[node].sample(generator((*key, node.data)), (count, *node.shape))
+            else:
+                table = next(table for table in self.tables if node in table.columns)
+                rows = generator((*key, next(iter(table.columns)).data)).integers(table.rows, size=count)
+                draws[node] = table.columns[node].take(rows, axis=0)
+        return draws
+
+
+def as_values(draws: Draws) -> dict[Node, Array]:
+    """Draws in the layout of a tape. Narrow ones are copied, so that NumPy's inner loops run along the samples."""
+    moved = {node: block.transpose(*range(1, block.ndim), 0)[..., None, None, :] for node, block in draws.items()}
+    return {node: np.ascontiguousarray(value) if node.size < 32 else value for node, value in moved.items()}
