@@ -2,7 +2,8 @@
 
 from equilib import hookimpl
 from equilib_standard.data import Data
-from equilib_standard.noise import Beta, Discrete, Exponential, Gamma, Lognormal, Normal, StudentT, Uniform
+from equilib_standard.discrete import Discrete
+from equilib_standard.noise import Beta, Exponential, Gamma, Lognormal, Normal, StudentT, Uniform
 from equilib_standard.penalties import L1, L2
 from equilib_standard.polytope import Polytope
 from equilib_standard.sets import Ball, Box, L1Ball, SecondOrderCone, Simplex, Sphere

@@ -1,4 +1,4 @@
-"""The standard laws of noise. Fields broadcast against one draw, whose entries are independent unless said otherwise."""
+"""The continuous laws. Fields broadcast against one draw, whose entries are independent unless said otherwise."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,13 +17,13 @@ from equilib_standard.fields import (
     require_positive,
 )
 from equilib_standard.geometry import ratio
+from equilib_standard.sampler import Compiled, Sampler, gamma_terms
 
 CORRELATION_TOLERANCE = 1e-9
-PROBABILITY_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
-class Normal:
+class Normal(Compiled):
     """Gaussian, with `sd` for independent entries or `cov` along the last axis."""
 
     mean: Array = ZERO
@@ -50,15 +50,23 @@ class Normal:
         require_fit(shape, mean=self.mean, sd=self._sd)
 
     def sample(self, rng: Generator, shape: Shape) -> Array:
-        return self._from_standard(rng.standard_normal(shape))
+        draws = self._sampler(rng, shape)
+        return draws if self.cov is None else self._correlate(draws)
 
     def quantile(self, u: Array) -> Array:
         from scipy.special import ndtri
 
-        return self._from_standard(ndtri(u))
+        return self.mean + self._sd * ndtri(u) if self.cov is None else self._correlate(ndtri(u))
 
-    def _from_standard(self, z: Array) -> Array:
-        return self.mean + (self._sd * z if self.cov is None else z @ self._factor)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler("normal", self.mean if self.cov is None else 0.0, self._sd)
+
+    def _correlate(self, standard: Array) -> Array:
+        draws = (standard.reshape(-1, len(self._factor)) @ self._factor).reshape(standard.shape)
+        if np.any(self.mean):
+            draws += self.mean
+        return draws
 
     @property
     def _sd(self) -> Array:
@@ -90,7 +98,7 @@ def _covariance_factor(cov: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Lognormal:
+class Lognormal(Compiled):
     """The exponential of a normal with mean `mu` and standard deviation `sigma`."""
 
     mu: Array
@@ -101,8 +109,9 @@ class Lognormal:
         require_finite(mu=self.mu)
         require_nonnegative(sigma=self.sigma)
 
-    def sample(self, rng: Generator, shape: Shape) -> Array:
-        return rng.lognormal(self.mu, self.sigma, shape)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler("lognormal", self.mu, self.sigma)
 
     def quantile(self, u: Array) -> Array:
         from scipy.special import ndtri
@@ -111,7 +120,7 @@ class Lognormal:
 
 
 @dataclass(frozen=True)
-class Uniform:
+class Uniform(Compiled):
     """Even between `low` and `high`."""
 
     low: Array
@@ -122,15 +131,16 @@ class Uniform:
         require_finite(low=self.low, high=self.high)
         require(self.low <= self.high, "at most `high`", "low", self.low)
 
-    def sample(self, rng: Generator, shape: Shape) -> Array:
-        return rng.uniform(self.low, self.high, shape)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler("uniform", self.low, self.high - self.low)
 
     def quantile(self, u: Array) -> Array:
         return self.low + (self.high - self.low) * u
 
 
 @dataclass(frozen=True)
-class Exponential:
+class Exponential(Compiled):
     """A waiting time with this `mean`."""
 
     mean: Array
@@ -139,15 +149,16 @@ class Exponential:
         require_fit(shape, mean=self.mean)
         require_nonnegative(mean=self.mean)
 
-    def sample(self, rng: Generator, shape: Shape) -> Array:
-        return rng.exponential(self.mean, shape)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler("exponential", self.mean)
 
     def quantile(self, u: Array) -> Array:
         return -self.mean * np.log1p(-u)
 
 
 @dataclass(frozen=True)
-class Gamma:
+class Gamma(Compiled):
     """Positive, with mean `shape * scale` and variance `shape * scale**2`."""
 
     shape: Array  # the law's parameter, not the shape of a draw
@@ -158,8 +169,9 @@ class Gamma:
         require_positive(shape=self.shape)
         require_nonnegative(scale=self.scale)
 
-    def sample(self, rng: Generator, shape: Shape) -> Array:
-        return rng.gamma(self.shape, self.scale, shape)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler("gamma", *gamma_terms(self.shape), self.scale)
 
     def quantile(self, u: Array) -> Array:
         from scipy.special import gammaincinv
@@ -168,7 +180,7 @@ class Gamma:
 
 
 @dataclass(frozen=True)
-class Beta:
+class Beta(Compiled):
     """Between 0 and 1, with mean `a / (a + b)`."""
 
     a: Array
@@ -178,8 +190,9 @@ class Beta:
         require_fit(shape, a=self.a, b=self.b)
         require_positive(a=self.a, b=self.b)
 
-    def sample(self, rng: Generator, shape: Shape) -> Array:
-        return rng.beta(self.a, self.b, shape)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler("beta", *gamma_terms(self.a), *gamma_terms(self.b))
 
     def quantile(self, u: Array) -> Array:
         from scipy.special import betaincinv
@@ -188,7 +201,7 @@ class Beta:
 
 
 @dataclass(frozen=True)
-class StudentT:
+class StudentT(Compiled):
     """`loc + scale * t`, where `t` has `df` degrees of freedom."""
 
     df: Array
@@ -205,53 +218,11 @@ class StudentT:
         require_finite(loc=self.loc)
         require_nonnegative(scale=self.scale)
 
-    def sample(self, rng: Generator, shape: Shape) -> Array:
-        return self.loc + self.scale * rng.standard_t(self.df, shape)
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler("student_t", *gamma_terms(self.df / 2), self.loc, self.scale * np.sqrt(self.df / 2))
 
     def quantile(self, u: Array) -> Array:
         from scipy.special import stdtrit
 
         return self.loc + self.scale * stdtrit(self.df, u)
-
-
-@dataclass(frozen=True)
-class Discrete:
-    """One of `values`. The rows of a matrix are joint scenarios, each drawn whole."""
-
-    values: Array
-    probabilities: Array | None = None
-
-    @property
-    def shape(self) -> Shape:
-        return self.values.shape[1:]
-
-    def validate(self, shape: Shape) -> None:
-        if self.values.ndim == 0 or self.values.size == 0:
-            raise ScenarioError("must be a list of outcomes, such as [0, 1], or of rows of them.", "values")
-        require_finite(values=self.values)
-        if shape[len(shape) - len(self.shape) :] != self.shape:
-            raise ScenarioError(f"has rows of shape {self.shape}, but one draw has {shape}. Match `size`.", "values")
-        if self.probabilities is None:
-            return
-        if self.probabilities.shape != (len(self.values),):
-            raise ScenarioError(f"must be a list of {len(self.values)} numbers, one for each value.", "probabilities")
-        require_nonnegative(probabilities=self.probabilities)
-        if abs((total := self.probabilities.sum()) - 1) > PROBABILITY_TOLERANCE:
-            raise ScenarioError(f"must sum to 1, but sum to {total:.12g}. Divide them by their sum.", "probabilities")
-
-    def sample(self, rng: Generator, shape: Shape) -> Array:
-        return self.quantile(rng.random(shape))
-
-    def quantile(self, u: Array) -> Array:
-        """A joint scenario is picked by the first of its uniform numbers."""
-        outcomes, cumulative = self._table
-        return outcomes[np.searchsorted(cumulative[:-1], u[(..., *[0] * len(self.shape))], side="right")]
-
-    @cached_property
-    def _table(self) -> tuple[Array, Array]:
-        """The possible outcomes, in order if they are numbers, and their cumulative probabilities."""
-        weights = np.ones(len(self.values)) if self.probabilities is None else self.probabilities
-        order = np.arange(len(self.values)) if self.shape else np.argsort(self.values, kind="stable")
-        order = order[weights[order] > 0]
-        cumulative = weights[order].cumsum()
-        return self.values[order], cumulative / cumulative[-1]
