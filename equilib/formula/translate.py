@@ -3,7 +3,7 @@
 import ast
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -23,8 +23,11 @@ _NUMPY_NAMES = {"minimum": "min", "maximum": "max", "ln": "log"}
 class Translator:
     """Translates formulas over some known values and named formulas. With a `count`, `i` is a member of that group."""
 
-    def __init__(self, values: Mapping[str, Value], formulas: Mapping[str, str], count: int = 0) -> None:
-        self._values, self._formulas = values, formulas
+    def __init__(
+        self, values: Mapping[str, Value], formulas: Mapping[str, str], count: int = 0, later: Collection[str] = ()
+    ) -> None:
+        """`later` names noise and players, which join `values` only once the parameters have set their shapes."""
+        self._values, self._formulas, self._later = values, formulas, later
         self._member = constant(np.arange(count), per_member=True) if count else None
         self._named: dict[str, Value] = {}
         self._open: list[str] = []
@@ -52,6 +55,8 @@ class Translator:
                 with self._inside(name):
                     self._named[name] = self._visit(parse(self._formulas[name]))
             return self._named[name]
+        if name in self._later:
+            raise ScenarioError(f"this takes only numbers and parameters, so it cannot mention '{name}'.")
         if name == "pi":
             return literal(math.pi)
         if name != "i":
