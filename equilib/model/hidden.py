@@ -1,0 +1,76 @@
+"""Hidden players. Each turns something awkward into a smooth operator on a simple set.
+
+- A constraint `c(x) <= 0` gets a price `p >= 0` with operator `-c(x)`.
+- A second set or a penalty gets a multiplier with operator `-x`.
+- The slope of `max(u, 0)` becomes a weight in [0, 1] with operator `-u`, and that of `norm(u)` a point in a ball.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from equilib.expression import ops
+from equilib.expression.nodes import Node, variable
+from equilib.model.fields import bind
+from equilib.model.inclusion import Block, RandomKink, Role
+from equilib.model.objectives import Chooser
+from equilib.model.proximal import Conjugate, PluginProximal, Proximal
+from equilib.model.scope import Scope
+
+NOBODY = Chooser("", 0, ())
+
+
+@dataclass
+class HiddenPlayers:
+    scope: Scope
+    blocks: list[Block] = field(default_factory=list)
+    operators: list[Node] = field(default_factory=list)
+    kinks: list[RandomKink] = field(default_factory=list)
+
+    def price(self, name: str, excess: Node, is_equality: bool, owner: Chooser) -> Node:
+        """`excess` is one member's, and so is the price returned."""
+        allowed = Proximal() if is_equality else self._standard({"kind": "box", "lower": 0}, excess, owner)
+        return self._add("price", name, ops.negative(excess), allowed, owner)
+
+    def multiplier(self, name: str, piece: Proximal, owner: Chooser) -> Node:
+        return self._add("piece", name, ops.negative(owner.y), Conjugate(piece), owner)
+
+    def lift_fixed_kinks(self, gradients: Sequence[Node], owner: Chooser) -> list[Node]:
+        def lifted(node: Node) -> Node:
+            if node.op not in ("step", "direction") or node.random or not node.variables:
+                return node
+            gap = node.args[-1]
+            table = {"kind": "box", "lower": 0, "upper": 1} if node.op == "step" else {"kind": "ball"}
+            return self._add("kink", "kink", ops.negative(gap), self._standard(table, gap, owner), owner, width=1.0)
+
+        return ops.rewrite(gradients, lifted)
+
+    def smooth_random_kinks(self, roots: Sequence[Node]) -> list[Node]:
+        def smoothed(node: Node) -> Node:
+            if node.op not in ("step", "above") or not (node.random and node.variables):
+                return node
+            gap = node.args[0]
+            sharpness = variable(f"sharpness {len(self.kinks)}", gap.shape, gap.members)
+            self.kinks.append(RandomKink(gap, sharpness))
+            return (
+                ops.apply("above", gap, sharpness)
+                if node.op == "above"
+                else ops.apply("ramp", ops.multiply(gap, sharpness))
+            )
+
+        return ops.rewrite(roots, smoothed)
+
+    def _standard(self, table: dict[str, object], like: Node, owner: Chooser) -> Proximal:
+        bound = bind("set", table, self.scope, owner.name, owner.count, like.size)
+        return PluginProximal(bound, max(owner.count, 1), like.size, is_set=True)
+
+    def _add(
+        self, role: Role, name: str, operator: Node, proximal: Proximal, owner: Chooser, width: float = np.inf
+    ) -> Node:
+        settled = owner.settled(operator)
+        unknown = variable(f"hidden {len(self.blocks)}", settled.shape)
+        start = np.zeros(unknown.size)
+        self.blocks.append(Block(role, name, unknown, max(owner.count, 1), proximal, start, start + width, owner.name))
+        self.operators.append(settled)
+        return owner.each(unknown)

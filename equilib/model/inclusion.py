@@ -1,0 +1,164 @@
+"""The model that solvers see: unknowns `w` in blocks, an operator, and a proximal map for each block.
+
+Strategies come first in `w`. The rest are hidden players, whose own equilibrium conditions enforce constraints,
+further sets, and kinks. Arrays of unknowns have shape `(dimension,)`, or `(dimension, points)` for several at once.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.expression import ops
+from equilib.expression.nodes import Node, walk
+from equilib.game import Game
+from equilib.model.objectives import Chooser
+from equilib.model.proximal import Proximal, Region
+from equilib.sampling.expectation import Expectation
+from equilib.sampling.noise import Noise
+
+Role = Literal["strategy", "price", "piece", "kink"]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Unknowns that share a proximal map, which acts on each of `members` rows."""
+
+    role: Role
+    name: str
+    variable: Node
+    members: int
+    proximal: Proximal
+    start: Array
+    width: Array  # of its set; infinite where unbounded
+    owner: str = ""  # the player to whom a hidden block belongs; none for a shared constraint
+
+    def rows(self, part: Array) -> Array:
+        """Its part of `w` as `(members, size)`, or `(points, members, size)`."""
+        return part.T.reshape(*part.shape[1:], self.members, -1)
+
+
+@dataclass(frozen=True)
+class Participant:
+    chooser: Chooser
+    region: Region
+    gradient: Node  # one member's, in terms of `y`, with the reaction of its own constraints
+    loss: Node | None  # one member's expected loss in deviating to `y`, penalty included
+    constraints: list[tuple[Node, bool]]  # rows in terms of `y` that must not be positive, or must be zero
+    labels: list[str] | None
+    has_start: bool
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Something reported beside the equilibrium."""
+
+    table: Literal["payoffs", "outputs", "shadow_prices"]
+    name: str
+    node: Node
+
+
+@dataclass(frozen=True)
+class RandomKink:
+    """A kink where a random `gap` crosses zero. Its step is smoothed over `1 / sharpness`."""
+
+    gap: Node
+    sharpness: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    game: Game
+    noise: Noise
+    players: list[Participant]
+    blocks: list[Block]
+    forces: list[Node]  # by block: what the losses add to the operator
+    reactions: list[Node]  # by block: what constraints, further sets and kinks add
+    quantities: list[Quantity] = field(default_factory=list)
+    kinks: list[RandomKink] = field(default_factory=list)
+    standard_errors: dict[str, Array] = field(default_factory=dict)  # of parameters that are estimates
+    versions: dict[str, str] = field(default_factory=dict)
+    messages: list[str] = field(default_factory=list)
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        ends = np.cumsum([block.variable.size for block in self.blocks]).tolist()
+        return [slice(end - block.variable.size, end) for block, end in zip(self.blocks, ends, strict=True)]
+
+    @cached_property
+    def parts(self) -> list[tuple[Block, slice]]:
+        return list(zip(self.blocks, self.slices, strict=True))
+
+    @property
+    def dimension(self) -> int:
+        return self.slices[-1].stop
+
+    @property
+    def coordinates(self) -> int:
+        """How many of the unknowns are strategies."""
+        return self.slices[len(self.players) - 1].stop
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [
+            name for block in self.blocks[: len(self.players)] for name in entry_names(block.name, block.variable.shape)
+        ]
+
+    @cached_property
+    def start(self) -> Array:
+        return np.concatenate([block.start.ravel() for block in self.blocks])
+
+    @cached_property
+    def width(self) -> Array:
+        return np.concatenate([block.width.ravel() for block in self.blocks])
+
+    @cached_property
+    def variables(self) -> list[Node]:
+        return [block.variable for block in self.blocks]
+
+    @cached_property
+    def operator(self) -> Expectation:
+        sums = map(ops.add, self.forces, self.reactions)
+        return Expectation(
+            [ops.broadcast(a, v.shape) for a, v in zip(sums, self.variables, strict=True)], self.variables
+        )
+
+    @cached_property
+    def reported(self) -> Expectation:
+        return Expectation([quantity.node for quantity in self.quantities], self.variables)
+
+    @cached_property
+    def has_plugin_loss(self) -> bool:
+        return any(node.op == "call" for node in walk(self.forces))
+
+    def values(self, w: Array) -> dict[Node, Array]:
+        """Each block's unknowns in the layout of a tape."""
+        return {block.variable: w[part].reshape(*block.variable.shape, 1, -1, 1) for block, part in self.parts}
+
+    def proximal(self, y: Array, steps: Array) -> Array:
+        x = np.empty_like(y)
+        for block, part in self.parts:
+            rows = block.proximal(block.rows(y[part]), own_steps(block, steps[part]))
+            x[part] = rows.reshape(*y.shape[1:], -1).T
+        return x
+
+    def owner_of(self, index: int) -> str:
+        """The name of an unknown, for messages."""
+        if index < self.coordinates:
+            return self.names[index]
+        return next(block.owner or block.name for block, part in self.parts if index < part.stop)
+
+
+def own_steps(block: Block, steps: Array) -> Array:
+    """Unless the map is separable, a member's steps are all the same."""
+    rows = steps.reshape(block.members, -1)
+    return rows if block.proximal.separable else rows[:, :1]
+
+
+def entry_names(name: str, shape: Sequence[int]) -> list[str]:
+    if len(shape) == 1:
+        return [f"{name}[{k}]" for k in range(shape[0])]
+    return [f"{name}[{','.join(map(str, index))}]" if shape else name for index in np.ndindex(*shape)]

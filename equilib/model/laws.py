@@ -1,0 +1,83 @@
+"""Builds a game's noise from its `[noise]` table."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from equilib.contracts import Array, Rows, Shape
+from equilib.errors import ScenarioError, located
+from equilib.expression import nodes
+from equilib.model.fields import Bound, bind, validated_instance
+from equilib.model.scope import Scope
+from equilib.sampling.noise import Law, Noise, Table
+
+
+def build_noise(scope: Scope) -> Noise:
+    laws: dict[nodes.Node, Law] = {}
+    sources: dict[str, dict[str, Rows]] = {}
+    for name, given in scope.game.noise.items():
+        with located(f"noise.{name}"):
+            fields = dict(given) if isinstance(given, Mapping) else given
+            size = fields.pop("size", None) if isinstance(fields, dict) else None
+            bound = bind("noise", fields, scope, f"noise.{name}")
+            shape = _shape(bound, size, scope)
+            instance = validated_instance(bound, shape)
+            if hasattr(instance, "rows"):
+                with bound.blamed("rows"):
+                    rows = instance.rows()
+                if size is not None and shape != rows.values.shape[1:]:
+                    raise ScenarioError(f"a row of the data has shape {rows.values.shape[1:]}. Remove size.", "size")
+                sources.setdefault(rows.source, {})[name] = rows
+            else:
+                laws[nodes.noise(name, shape)] = _law(bound, instance)
+    noise = Noise(laws, [_table(entries, scope) for entries in sources.values()])
+    scope.values.update({node.data: node for node in noise.nodes})
+    return noise
+
+
+def _shape(bound: Bound, size: Any, scope: Scope) -> Shape:
+    if size is not None:
+        with located("size"):
+            return scope.shape(size, most_axes=4)
+    arrays = {name: value.shape for name, value in bound.values.items() if isinstance(value, np.ndarray)}
+    try:
+        return tuple(bound.instance().shape) if hasattr(bound.cls, "shape") else np.broadcast_shapes(*arrays.values())
+    except ValueError as error:
+        if isinstance(error, ScenarioError):
+            raise
+        raise ScenarioError(f"the shapes of its fields do not match: {arrays}. Give them one length.") from None
+
+
+def _law(bound: Bound, instance: Any) -> Law:
+    def sample(rng: np.random.Generator, shape: Shape) -> Array:
+        with bound.blamed("sample"):
+            draws = np.ascontiguousarray(instance.sample(rng, shape), dtype=float)
+            if draws.shape != shape:
+                raise ValueError(f"it returned shape {draws.shape} where {shape} is needed")
+        return draws
+
+    def quantile(u: Array) -> Array:
+        return bound.checked(instance.quantile, u.shape, u)
+
+    moments = float(np.min(getattr(instance, "moments", math.inf)))
+    return Law(bound.kind, sample, quantile if hasattr(instance, "quantile") else None, moments)
+
+
+def _table(entries: dict[str, Rows], scope: Scope) -> Table:
+    first, *_ = entries
+    with located(f"noise.{first}"):
+        if len({rows.exact for rows in entries.values()}) > 1:
+            raise ScenarioError(f"{' and '.join(entries)} share their rows, so they need the same value.", "exact")
+        blank = np.any(
+            [np.isnan(rows.values).reshape(len(rows.values), -1).any(axis=1) for rows in entries.values()], 0
+        )
+        if (~blank).sum() < (1 if entries[first].exact else 2):
+            raise ScenarioError("the data has too few rows without blanks. Check the file and its column names.")
+    if blank.any():
+        scope.messages.append(
+            f"Dropped {blank.sum():,} of {len(blank):,} rows of the data for {', '.join(entries)}, for holding a blank."
+        )
+    columns = {nodes.noise(name, rows.values.shape[1:]): rows.values[~blank] for name, rows in entries.items()}
+    return Table(columns, entries[first].exact)

@@ -1,0 +1,215 @@
+"""Sets and penalties as proximal maps, with defaults for whatever a plugin leaves out.
+
+Points have shape `(members, size)`, with any leading axes where a method says so.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from equilib.contracts import Array, LowRank
+from equilib.errors import ScenarioError
+from equilib.model.fields import Bound, validated_instance
+
+Masks = dict[str, NDArray[np.bool_]]
+
+_DIFFERENCE = 1e-6
+_LARGEST_DIFFERENCED = 500  # above this size a plugin's derivative is applied, never formed
+
+
+class Derivative(Protocol):
+    def apply(self, v: Array) -> Array: ...
+
+
+class _Applied:
+    def __init__(self, apply: Callable[[Array], Array]) -> None:
+        self.apply = apply
+
+
+class Proximal:
+    """The whole space. `step` broadcasts against the points."""
+
+    separable = True
+    convex = True
+    is_set = True
+
+    def __call__(self, y: Array, step: Array) -> Array:
+        """`y` may have leading axes."""
+        return y
+
+    def derivative(self, y: Array, step: Array) -> Derivative:
+        return LowRank(np.ones_like(y))
+
+    def active(self, y: Array, step: Array) -> Masks:
+        return {}
+
+    def interior(self) -> Array | None:
+        return None
+
+
+class PluginProximal(Proximal):
+    def __init__(self, bound: Bound, members: int, size: int, *, is_set: bool) -> None:
+        self.bound, self.members, self.size, self.is_set = bound, members, size, is_set
+        self.instances = [validated_instance(bound, (size,), k) for k in range(members if bound.one_by_one else 1)]
+        self.separable = size == 1 or bool(getattr(self.instances[0], "separable", False))
+        self.convex = bool(getattr(self.instances[0], "convex", True))
+        self._repeated = lru_cache(maxsize=4)(lambda copies: bound.instance(copies=copies))
+
+    def __call__(self, y: Array, step: Array) -> Array:
+        if len(self.instances) > 1:
+            step = np.broadcast_to(step, (self.members, step.shape[-1]))
+            each = [self._map(own, y[..., k, None, :], step[k, None]) for k, own in enumerate(self.instances)]
+            return np.concatenate(each, axis=-2)
+        copies = y.size // (self.members * self.size)
+        return self._map(self._repeated(copies) if self.bound.by_row and copies > 1 else self.instances[0], y, step)
+
+    def _map(self, instance: Any, y: Array, step: Array) -> Array:
+        rows = y.reshape(-1, self.size).copy()  # a plugin may write into its argument
+        if self.is_set:
+            return self.bound.checked(instance.project, rows.shape, rows).reshape(y.shape)
+        steps = np.broadcast_to(step, (*y.shape[:-1], step.shape[-1])).reshape(len(rows), -1)
+        return self.bound.checked(instance.prox, rows.shape, rows, steps).reshape(y.shape)
+
+    def _optional(self, method: str, y: Array, step: Array) -> list[Any]:
+        """What an optional method gives, for each instance."""
+        count = len(self.instances)
+        steps = np.split(np.broadcast_to(step, (self.members, step.shape[-1])), count)
+        with self.bound.blamed(method):
+            return [
+                getattr(instance, method)(*((rows,) if self.is_set else (rows, own_step)))
+                for instance, rows, own_step in zip(self.instances, np.split(y.copy(), count), steps, strict=True)
+            ]
+
+    def derivative(self, y: Array, step: Array) -> Derivative:
+        if not hasattr(self.instances[0], "jacobian"):
+            return self._differenced(y, step)
+        parts = [d if isinstance(d, LowRank) else _matrices(d) for d in self._optional("jacobian", y, step)]
+        if len(parts) == 1:
+            return parts[0]
+        return _Applied(lambda v: np.concatenate([d.apply(v[..., k, None, :]) for k, d in enumerate(parts)], axis=-2))
+
+    def _differenced(self, y: Array, step: Array) -> Derivative:
+        reach = np.abs(y) if self.separable else np.abs(y).max(axis=-1, keepdims=True)
+        width = _DIFFERENCE * np.where(reach > 0, reach, _DIFFERENCE)
+
+        def apply(v: Array) -> Array:
+            length = np.maximum(np.abs(v).max(axis=-1, keepdims=True), 1e-300)
+            move = width * (v / length)
+            return (self(y + move, step) - self(y - move, step)) / (2 * width) * length
+
+        if self.separable:
+            return LowRank(_snapped(apply(np.ones_like(y))))
+        if self.size > _LARGEST_DIFFERENCED:
+            return _Applied(apply)
+        columns = apply(np.broadcast_to(np.eye(self.size)[:, None, :], (self.size, *y.shape))).transpose(1, 0, 2)
+        weights, vectors = np.linalg.eigh((columns + columns.mT) / 2)
+        return LowRank(np.zeros_like(y), vectors.mT, _snapped(weights))
+
+    def active(self, y: Array, step: Array) -> Masks:
+        if hasattr(self.instances[0], "active"):
+            parts = self._optional("active", y, step)
+            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        probe = np.random.default_rng(0).uniform(1, 2, y.shape)
+        stopped = np.abs(self.derivative(y, step).apply(probe) - probe) > 1e-6
+        return {self.bound.kind: stopped if self.separable else stopped.any(axis=-1)}
+
+    def interior(self) -> Array | None:
+        if not hasattr(self.instances[0], "interior"):
+            return None
+        shape = (self.members // len(self.instances), self.size)
+        return np.concatenate([self.bound.checked(own.interior, shape, self.size) for own in self.instances])
+
+    def value(self, x: Array) -> Array:
+        """Of a penalty, for each member."""
+        rows = np.split(x, len(self.instances))
+        return np.concatenate(
+            [
+                self.bound.checked(own.value, part.shape[:1], part)
+                for own, part in zip(self.instances, rows, strict=True)
+            ]
+        )
+
+
+def _snapped(slopes: Array) -> Array:
+    """Removes the rounding error of a difference where the map is flat or is the identity."""
+    return np.where(np.abs(slopes - slopes.round()) < 1e-8, slopes.round(), slopes)
+
+
+def _matrices(blocks: Array) -> Derivative:
+    return _Applied(lambda v: np.einsum("mab,...mb->...ma", blocks, v))
+
+
+class Conjugate(Proximal):
+    """The map of a piece's multiplier, by Moreau's identity. This is how a player gets more than one piece."""
+
+    is_set = False
+
+    def __init__(self, piece: Proximal) -> None:
+        self._piece, self.separable = piece, piece.separable
+
+    def __call__(self, y: Array, step: Array) -> Array:
+        point = y / step
+        return step * (point - self._piece(point, 1 / step))
+
+    def derivative(self, y: Array, step: Array) -> Derivative:
+        inner = self._piece.derivative(y / step, 1 / step)
+        return _Applied(lambda v: v - inner.apply(v))
+
+    def active(self, y: Array, step: Array) -> Masks:
+        return self._piece.active(y / step, 1 / step)
+
+
+class Region:
+    """The intersection of a player's sets."""
+
+    def __init__(self, sets: Sequence[Proximal], members: int, size: int) -> None:
+        self.sets, self._shape = sets, (members, size)
+
+    def project(self, y: Array, sweeps: int = 200, tolerance: float = 1e-12) -> Array:
+        """By Dykstra's method, which is exact for one set. `y` may have leading axes."""
+        unit = np.ones((1, 1))
+        pushes = [np.zeros_like(y) for _ in self.sets]
+        for _ in range(sweeps if len(self.sets) > 1 else 1):
+            moved = 0.0
+            for k, piece in enumerate(self.sets):
+                before, y = y, piece(y + pushes[k], unit)
+                pushes[k] = pushes[k] + before - y
+                moved = max(moved, np.abs(before - y).max())
+            if moved <= tolerance * np.abs(y).max():
+                break
+        return y
+
+    def gap(self, y: Array) -> Array:
+        """For each member, how far outside any one set it is."""
+        return np.asarray(np.max([np.abs(piece(y, np.ones((1, 1))) - y).max(axis=-1) for piece in self.sets], axis=0))
+
+    @cached_property
+    def inside(self) -> Array:
+        """A point off the boundary where there is one, so that `log(x)` and `x / sum(x)` are defined."""
+        hints = [hint for piece in self.sets if (hint := piece.interior()) is not None]
+        center = np.mean(hints, axis=0) if hints else np.ones(self._shape)
+        if len(hints) == len(self.sets) == 1 or not self.sets:
+            return center
+        # The mean of points scattered over a convex set lies inside it.
+        spread = np.abs(center).max(axis=-1, keepdims=True) + self.gap(center)[:, None]
+        scatter = np.random.default_rng(0).standard_normal((4, 1, self._shape[1])) * spread
+        return self.project(self.project(center + np.concatenate([scatter, -scatter]), 30, 1e-3).mean(axis=0), 30)
+
+    @cached_property
+    def width(self) -> Array:
+        """Roughly, for each coordinate; infinite where no set bounds it."""
+        far = 1e9 * (1 + np.abs(self.inside).max(axis=-1, keepdims=True))
+        signs = np.resize([1.0, -1.0], self._shape[1])
+        width = np.full(self._shape, np.inf)
+        for piece in self.sets:
+            directions = np.array([np.ones_like(signs), -np.ones_like(signs), signs, -signs])[:, None, :]
+            try:
+                span = np.ptp(piece(self.inside + far * directions, np.ones((1, 1))), axis=0)
+            except ScenarioError:  # an iterative projection may give up so far away
+                continue
+            span = span if piece.separable else span.max(axis=-1, keepdims=True)
+            width = np.minimum(width, np.where((span < 1e-2 * far) & (span > 0), span, np.inf))
+        return width

@@ -1,0 +1,103 @@
+"""The names that a game's formulas may use, and the evaluation of fields that take a formula of the parameters."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from equilib import limits
+from equilib.errors import ScenarioError, located
+from equilib.expression.nodes import Node, constant, value_of, walk
+from equilib.files import resolve_parameter
+from equilib.formula.functions import Network, Value
+from equilib.formula.translate import Translator
+from equilib.game import Game
+from equilib.registry import load_registry
+
+
+class Scope:
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.registry = load_registry(game.plugins)
+        self.versions: dict[str, str] = {}
+        self.messages: list[str] = []
+        self.values: dict[str, Value] = {}
+        self.node_labels: list[list[str]] = []
+        self.standard_errors: dict[str, np.ndarray] = {}
+        self._formulas = dict(game.formulas)
+        self._translators: dict[int, Translator] = {}
+        for table in ("parameters", "noise", "formulas", "players"):
+            if "i" in getattr(game, table) and any(player.count is not None for player in game.players.values()):
+                raise ScenarioError("'i' is taken: it stands for a member of a group. Rename this.", f"{table}.i")
+        for name, given in game.parameters.items():
+            with located(f"parameters.{name}"):
+                self._add_parameter(name, given)
+        for name in game.parameters:
+            if name in self._formulas:
+                with located(f"parameters.{name}"):
+                    self.fixed(self._formulas[name])
+
+    def _add_parameter(self, name: str, given: Any) -> None:
+        parameter = resolve_parameter(given, self.game.folder)
+        self.messages += parameter.messages
+        if isinstance(parameter.value, str):
+            self._formulas[name] = parameter.value
+        else:
+            is_array = isinstance(parameter.value, np.ndarray)
+            self.values[name] = constant(parameter.value) if is_array else Network(parameter.value)
+        if parameter.standard_error is not None:
+            self.standard_errors[name] = parameter.standard_error
+        if parameter.labels:
+            self.node_labels.append(parameter.labels)
+
+    def translator(self, count: int = 0) -> Translator:
+        if count not in self._translators:
+            later = [*self.game.noise, *self.game.players]
+            self._translators[count] = Translator(self.values, self._formulas, count, later)
+        return self._translators[count]
+
+    def node(self, given: Any, count: int = 0) -> Node:
+        """A number, a list, or a formula, or a list that holds formulas."""
+        if _holds_text(given):
+            return self.translator(count).expression(_as_text(given))
+        return constant(_numbers(given))
+
+    def fixed(self, given: Any, count: int = 0) -> Node:
+        node = self.node(given, count)
+        if not node.constant:
+            names = sorted({leaf.data for leaf in walk([node]) if leaf.op in ("variable", "noise")})
+            raise ScenarioError(f"this takes only numbers and parameters, so it cannot mention '{names[0]}'.")
+        return node
+
+    def shape(self, given: Any, most_axes: int = 1) -> tuple[int, ...]:
+        """A length, or a list of lengths."""
+        lengths = np.atleast_1d(value_of(self.fixed(given)))
+        if lengths.ndim > 1 or len(lengths) > most_axes or not ((lengths >= 1) & (lengths == lengths.round())).all():
+            raise ScenarioError(
+                "must be a whole number, 1 or more" + (", or a list of them." if most_axes > 1 else ".")
+            )
+        if lengths.prod() > limits.COORDINATES:
+            raise ScenarioError(f"is over the limit of {limits.COORDINATES:,} coordinates. Make it smaller.")
+        return tuple(int(length) for length in lengths)
+
+
+def _holds_text(given: Any) -> bool:
+    return isinstance(given, str) or (isinstance(given, list | tuple) and any(map(_holds_text, given)))
+
+
+def _as_text(given: Any) -> str:
+    if isinstance(given, list | tuple):
+        return f"[{', '.join(map(_as_text, given))}]"
+    return str(given)
+
+
+def _numbers(given: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise ScenarioError("the rows of a matrix must all have the same length.") from None
+    if array.dtype.kind not in "iuf" or not array.size:
+        raise ScenarioError("must be a number, a list of numbers, or a formula in quotes.")
+    if np.isnan(array).any():
+        raise ScenarioError("holds nan. Give a number.")
+    return array.astype(float)

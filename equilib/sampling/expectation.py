@@ -1,0 +1,91 @@
+"""The expected value of some expressions over a sample, with its derivatives.
+
+Results are flat: the roots' entries one after another, with a column for each point, direction or sample.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.expression.averaging import expectations, terms_of
+from equilib.expression.derivatives import SECANT_STEP, directional
+from equilib.expression.nodes import Node, frontier, variable
+from equilib.expression.tape import Tape, Values
+from equilib.sampling.sample import Sample
+from equilib.sampling.sums import TAPE_NUMBERS, sums_of
+
+_UNIT = np.ones((1, 1, 1))
+
+
+class Expectation:
+    def __init__(self, roots: Sequence[Node], unknowns: Sequence[Node] = ()) -> None:
+        self.roots = expectations(roots)
+        self.terms = tuple(terms_of(self.roots))
+        self.tape = Tape(self.roots)
+        self.size = sum(root.entries for root in self.roots)
+        self._unknowns = unknowns
+
+    def __call__(self, values: Values, sample: Sample) -> Array:
+        return self.flat(self.arrays(values, sample))
+
+    def arrays(self, values: Values, sample: Sample) -> list[Array]:
+        return self.tape({**values, **sample.means(self.terms, values)})
+
+    def flat(self, arrays: Sequence[Array]) -> Array:
+        columns = max((array.shape[-2] * array.shape[-1] for array in arrays), default=1)
+        flat, start = np.empty((self.size, columns)), 0
+        for root, array in zip(self.roots, arrays, strict=True):
+            part = flat[start : start + root.entries]
+            part.reshape(*root.layout, columns)[...] = array.reshape(*array.shape[:-2], -1)
+            start += root.entries
+        return flat
+
+    @cached_property
+    def derivative(self) -> "Linear":
+        """In the unknowns."""
+        return Linear(self.roots, self._unknowns)
+
+    @cached_property
+    def response(self) -> "Linear":
+        """To an error in the means of its terms."""
+        return Linear(self.roots, self.terms)
+
+
+class Linear:
+    """The change in some roots, given changes in `sources`. What does not depend on those is computed once."""
+
+    def __init__(self, roots: Sequence[Node], sources: Sequence[Node]) -> None:
+        self.changes = {
+            source: variable(f"change {k}", source.shape, source.members) for k, source in enumerate(sources)
+        }
+        names = {SECANT_STEP.data, *(change.data for change in self.changes.values())}
+        self._whole = Expectation(directional(roots, self.changes))
+        self._at_point = [
+            node
+            for node in frontier(self._whole.roots, lambda node: node.random or bool(node.variables & names))
+            if not node.constant
+        ]
+        self._prepare = Expectation(self._at_point)
+        self._tape = Tape(self._whole.roots, given=set(self._at_point).__contains__)
+        self._terms = [term for term in self._whole.terms if term.variables & names]
+        self.widest = self._tape.widest
+
+    def at(self, values: Values, sample: Sample) -> Callable[..., Array]:
+        """A function of the changes by source and, where plugins are differenced, of the step to take along them."""
+        known = {**values, **dict(zip(self._at_point, self._prepare.arrays(values, sample), strict=True))}
+
+        def apply(changes: Values, step: Array = _UNIT) -> Array:
+            given = {**known, SECANT_STEP: step, **{own: changes[source] for source, own in self.changes.items()}}
+            return self._whole.flat(self._tape({**given, **sample.means(self._terms, given)}))
+
+        return apply
+
+
+def per_sample(terms: tuple[Node, ...], values: Values, sample: Sample) -> Iterator[dict[Node, Array]]:
+    """Each term's value in each sample, some samples at a time."""
+    sums = sums_of(terms)
+    fixed = dict(zip(sums.fixed, sums.prepare(values), strict=True))
+    for noise in sample.batches(sums.noise, max(TAPE_NUMBERS // sums.tape.widest, 64)):
+        yield dict(zip(terms, sums.tape({**fixed, **noise}), strict=True))
