@@ -1,9 +1,17 @@
 """What a solve returns."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from math import prod
+from types import ModuleType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 from equilib.contracts import Array, Shape
+from equilib.errors import ScenarioError, unknown
+
+FORMAT = 1
 
 Status = Literal["ok", "not_converged", "not_equilibrium", "not_isolated"]
 
@@ -33,9 +41,15 @@ class Layout:
     shape: Shape
     labels: list[str] | None = None  # along the first axis
 
+    def part(self, values: Array) -> Array:
+        """The player's rows of an array that has one for each coordinate, in the strategy's shape."""
+        return values[self.start : self.start + prod(self.shape)].reshape((*self.shape, *values.shape[1:]))
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result:
+    """An equilibrium with its error bars. `result["firm"]` is one player's strategy, or one output."""
+
     status: Status
     messages: list[str]
     method: str
@@ -64,4 +78,82 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        raise NotImplementedError
+        return {"format": FORMAT, **to_plain(self)}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Result":
+        """The result that `to_dict` came from. Infinite figures return as NaN."""
+        if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
+            raise ScenarioError(f"this is not a result of format {FORMAT}, as `equilib solve --json` writes.", "format")
+        try:
+            result: Result = _from_plain(cls, saved)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ScenarioError(f"the saved result is damaged: {error}") from None
+        return result
+
+    def strategy(self, player: str) -> Estimate:
+        """The player's part of the equilibrium, in the strategy's own shape."""
+        part = self.players[player].part
+        return Estimate(part(self.equilibrium), part(self.standard_error), part(self.interval))
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self:
+            raise KeyError(unknown("player or output", str(name), [*self.players, *self.outputs]))
+        return self.strategy(name) if name in self.players else self.outputs[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.players or name in self.outputs
+
+    def to_frame(self, *, everything: bool = False) -> Any:
+        """A pandas table of the coordinates by name; with `everything`, of all the rows that `--csv` prints."""
+        return _report().to_frame(self, everything)
+
+    def __repr__(self) -> str:
+        equilibrium = np.array2string(self.equilibrium, precision=6, threshold=12, separator=", ", max_line_width=200)
+        return f"<Result {self.status}, {self.method}, {self.samples:,} samples: {equilibrium}>"
+
+    def __str__(self) -> str:
+        return str(_report().to_text(_report().result_page(self)))
+
+    def _repr_html_(self) -> str:
+        return str(_report().to_html(_report().result_page(self)))
+
+
+def _report() -> ModuleType:
+    # The one import that points up the layers: a result shows itself through the report code.
+    import equilib.report
+
+    return equilib.report
+
+
+def to_plain(value: Any) -> Any:
+    """Dataclasses and arrays as the dictionaries and lists of strict JSON, with None for NaN and infinity."""
+    if isinstance(value, np.ndarray | np.generic | float):
+        array = np.asarray(value)
+        if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+            array = np.where(finite, array.astype(object), np.array(None))
+        return array.tolist()
+    if isinstance(value, list | tuple):
+        return [entry if isinstance(entry, str) else to_plain(entry) for entry in value]
+    if isinstance(value, Mapping):
+        return {key: to_plain(entry) for key, entry in value.items()}
+    if is_dataclass(value):
+        return {item.name: to_plain(getattr(value, item.name)) for item in fields(value)}
+    return value
+
+
+def _from_plain(hint: Any, value: Any) -> Any:
+    """Undoes `to_plain`, going by the type that a field declares."""
+    if hint == Array:
+        return np.array(value, dtype=float)
+    if type(None) in get_args(hint):
+        return None if value is None else _from_plain(get_args(hint)[0], value)
+    if get_origin(hint) is dict:
+        return {key: _from_plain(get_args(hint)[1], entry) for key, entry in value.items()}
+    if get_origin(hint) in (list, tuple):
+        item = get_args(hint)[0]
+        return get_origin(hint)(value if item is str else (_from_plain(item, entry) for entry in value))
+    if isinstance(hint, type) and is_dataclass(hint):
+        hints = get_type_hints(hint)
+        return hint(**{key: _from_plain(hints[key], entry) for key, entry in value.items() if key in hints})
+    return value

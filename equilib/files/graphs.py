@@ -117,22 +117,23 @@ def _ordered(ids: Iterable[str], nodes: Sequence[str] | None) -> list[str]:
     if nodes is not None:
         return list(nodes)
     with suppress(InvalidOperation):
-        numbered = sorted((Decimal(label), label) for label in distinct)
-        for (number, label), (next_number, next_label) in pairwise(numbered):
-            if number == next_number:
-                raise ScenarioError(f"are '{label}' and '{next_label}' one node? Spell them alike, or give `nodes`.")
-        return [label for _, label in numbered]
+        numbers = {label: Decimal(label) for label in distinct}
+        labels = sorted(numbers, key=numbers.__getitem__)
+        for label, following in pairwise(labels):
+            if numbers[label] == numbers[following]:
+                raise ScenarioError(f"are '{label}' and '{following}' one node? Spell them alike, or give `nodes`.")
+        return labels
     return sorted(distinct)
 
 
 def _read_edge_table(path: Path, directed: bool, nodes: Sequence[str] | None, weight: str | None) -> Graph:
     table = read_table(path, ["source", "target", *([weight] if weight else [])], [] if weight else ["weight"])
     weight = weight or "weight"
-    ends = [*table.text("source"), *table.text("target")]
-    labels = _ordered(ends, nodes)
+    ids, ends = table.ids("source", "target")
+    labels = _ordered(ids, nodes)
     index = {label: position for position, label in enumerate(labels)}
-    edges = np.fromiter(map(index.__getitem__, ends), np.int64, len(ends)).reshape(2, -1)
-    weights = table.filled_numbers(weight) if weight in table.cells else np.ones(len(table.lines))
+    edges = np.array([index[label] for label in ids], dtype=np.int64)[ends]
+    weights = table.filled_numbers(weight) if weight in table.cells else np.ones(edges.shape[1])
     if not directed:
         edges = np.stack([edges.min(axis=0), edges.max(axis=0)])
 
@@ -141,7 +142,9 @@ def _read_edge_table(path: Path, directed: bool, nodes: Sequence[str] | None, we
     if (differs := weights != weights[kept[group]]).any():
         row = int(differs.argmax())
         remedy = "Keep one." if directed else "Keep one, or set directed = true."
-        raise table.fault(row, weight, f"line {table.lines[kept[group[row]]]} gives this edge another weight. {remedy}")
+        raise table.fault(
+            row, weight, f"line {table.line(int(kept[group[row]]))} gives this edge another weight. {remedy}"
+        )
     messages = []
     if repeats := len(weights) - len(kept):
         messages.append(f"'{path.name}' repeats an edge in {repeats:,} of its rows. Each edge counts once.")

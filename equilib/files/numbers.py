@@ -1,10 +1,11 @@
 """Numbers as spreadsheets spell them: either decimal mark, digits in groups, and words for a missing value."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
-_PLAIN = str.maketrans("\u2212\u00a0\u202f\u2009'\u2019", "-     ", "$€£¥")
+_PLAIN = str.maketrans("\u2212'\u2019", "-  ", "$€£¥")
 _GROUPING = {".": ",", ",": "."}
 _PATTERNS = {
     mark: re.compile(
@@ -16,7 +17,7 @@ _PATTERNS = {
 
 def read_number(text: str, mark: str) -> float | None:
     """The number that `text` spells with this decimal mark: NaN if it is blank, and None if it spells none."""
-    text = text.translate(_PLAIN).strip()
+    text = unicodedata.normalize("NFKC", text).translate(_PLAIN).strip()
     if _PATTERNS[mark].fullmatch(text):
         return float(text.replace(" ", "").replace(_GROUPING[mark], "").replace(mark, "."))
     return float("nan") if text.lower() in _BLANKS else None

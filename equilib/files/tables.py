@@ -11,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from equilib import limits
 from equilib.contracts import Array
@@ -18,9 +19,13 @@ from equilib.errors import ScenarioError, unknown
 from equilib.files.disk import read_bytes
 from equilib.files.numbers import decimal_mark, read_number
 
+Cells = NDArray[np.object_]
+
 # Semicolons come first: in a file of one column, a comma is then part of a number.
 _DELIMITERS = ";\t,|"
 _HEADER_WITHIN = 200  # rows from the top
+_TOTALS = ("total", "totals", "grandtotal", "sum")
+_QUOTE = "Put a pair of quotation marks around any value that holds the delimiter, such as a decimal comma."
 
 
 def read_columns(path: Path | str, names: Sequence[str]) -> Array:
@@ -32,7 +37,8 @@ def read_columns(path: Path | str, names: Sequence[str]) -> Array:
 
 def read_text_column(path: Path | str, name: str) -> list[str]:
     """One column of names or ids, none of them blank."""
-    return read_table(Path(path), [name]).text(name)
+    ids, codes = read_table(Path(path), [name]).ids(name)
+    return [ids[code] for code in codes[0]]
 
 
 @dataclass(frozen=True)
@@ -59,23 +65,35 @@ class Table:
 
     path: Path
     header: Header
-    lines: list[int]  # of each row in the file
-    cells: dict[str, list[str]]
+    content: str
+    cells: dict[str, Cells]
+
+    def line(self, row: int) -> int:
+        """Where a row is in the file. Only messages need it, so the file is read again to find it."""
+        lines = (line for line, _ in _rows(self.content, self.header.delimiter) if line > self.header.line)
+        with suppress(csv.Error, StopIteration):
+            return next(islice(lines, row, None))
+        return self.header.line + 1 + row
 
     def fault(self, row: int, name: str, problem: str) -> ScenarioError:
-        return ScenarioError(f"'{self.path}', line {self.lines[row]}, column '{name}': {problem}")
+        return ScenarioError(f"'{self.path}', line {self.line(row)}, column '{name}': {problem}")
 
-    def text(self, name: str) -> list[str]:
-        cells = list(map(str.strip, self.cells[name]))
-        if "" in cells:
-            raise self.fault(cells.index(""), name, "the cell is blank. Fill it in, or remove the row.")
-        return cells
+    def ids(self, *names: str) -> tuple[list[str], NDArray[np.intp]]:
+        """The ids in these columns, each spelling once, and each cell's index among them, one column a row."""
+        import pandas as pd
+
+        codes, spellings = pd.factorize(np.concatenate([self.cells[name] for name in names]))
+        ids, codes = list(map(str.strip, spellings)), codes.reshape(len(names), -1)
+        if "" in ids:
+            column, row = np.argwhere(codes == ids.index(""))[0]
+            raise self.fault(int(row), names[column], "the cell is blank. Fill it in, or remove the row.")
+        return ids, codes
 
     def numbers(self, name: str) -> Array:
         cells = self.cells[name]
         if self.header.delimiter != ";":  # there, 1.234 may be a thousand and more
             with suppress(ValueError):
-                values = np.array(cells, dtype=float)
+                values = cells.astype(float)
                 if np.isfinite(values).all():
                     return values
         mark = self._decimal_mark(name)
@@ -112,32 +130,37 @@ def read_table(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -
     if not names:
         raise ScenarioError(f"name at least one column of '{path}'.")
     text = _read_text(path)
-    try:
-        header = _find_header(path, text, names)
-        places = {name: found for name in (*names, *optional) if (found := header.places(name))}
-        for name, found in places.items():
-            if len(found) > 1:
-                raise ScenarioError(f"'{path}' has {len(found)} columns named '{name}'. Rename all but one.")
-        lines, columns = _read_body(path, text, header, [found[0] for found in places.values()])
-    except csv.Error as error:
-        raise ScenarioError(f"'{path}' is not valid CSV: {error}. Look for a stray quotation mark.") from None
-    return Table(path, header, lines, dict(zip(places, columns, strict=True)))
+    header = _find_header(path, text, names)
+    places = {name: found for name in (*names, *optional) if (found := header.places(name))}
+    for name, found in places.items():
+        if len(found) > 1:
+            raise ScenarioError(f"'{path}' has {len(found)} columns named '{name}'. Rename all but one.")
+    columns = _read_body(path, text, header)
+    table = Table(path, header, text, {name: columns[found[0]] for name, found in places.items()})
+    for surplus in columns[len(header.names) :]:
+        if (filled := _filled(surplus)).any():
+            line = table.line(int(filled.argmax()))
+            raise ScenarioError(f"'{path}', line {line}: there are more cells than the header names. {_QUOTE}")
+    last = columns[0][-1]
+    if _folded(last).rstrip(":") in _TOTALS and last not in columns[0][:-1]:
+        raise table.fault(len(columns[0]) - 1, header.names[0], f"'{last}' looks like a row of totals. Remove it.")
+    return table
 
 
 def _read_text(path: Path) -> str:
     import charset_normalizer
 
-    content = read_bytes(path)
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or "\0" in str(text):
+    readings = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)  # nearly any bytes pass as that
+    if reading is None or "\0" in str(reading):
         raise ScenarioError(f"'{path}' is not a text file. Save it as CSV UTF-8.")
-    return str(text)
+    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with its line number."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, row) for row in reader if any(row) and not "".join(row).isspace())
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, row) for row in reader if "".join(row).strip())
 
 
 def _find_header(path: Path, text: str, names: Sequence[str]) -> Header:
@@ -159,28 +182,37 @@ def _find_header(path: Path, text: str, names: Sequence[str]) -> Header:
     return header
 
 
-def _read_body(path: Path, text: str, header: Header, places: list[int]) -> tuple[list[int], list[list[str]]]:
-    width = len(header.names)
-    most_rows = limits.ARRAY_ENTRIES // width
-    if text.count("\n") > most_rows + header.line:
+def _read_body(path: Path, text: str, header: Header) -> list[Cells]:
+    """Every column below the header, without the empty rows."""
+    import pandas as pd
+
+    width = max(map(len, [header.names, *header.below]))
+    if width * (text.count("\n") - header.line) > limits.ARRAY_ENTRIES:
         raise ScenarioError(f"'{path}' has more than the limit of {limits.ARRAY_ENTRIES:,} cells.")
-    lines: list[int] = []
-    cells: list[str] = []  # one flat list: a million small ones would keep the garbage collector busy
-    for line, row in _rows(text, header.delimiter):
-        if line <= header.line:
-            continue
-        if len(row) != width:
-            if "".join(row[width:]).strip():
-                raise ScenarioError(
-                    f"'{path}', line {line}: {len(row)} cells, but the header has {width}. "
-                    f"Put quotation marks around any value that holds {header.delimiter!r}."
-                )
-            row = (row + [""] * width)[:width]
-        lines.append(line)
-        cells += row
-    if not lines:
+    if not header.below:
         raise ScenarioError(f"'{path}' has no rows below its header on line {header.line}.")
-    return lines, [cells[place::width] for place in places]
+    # Empty lines stand in for the header and the titles, so that pandas's messages count lines from the top.
+    body = "\n" * header.line + text.split("\n", header.line)[-1]
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(body.encode()),
+            sep=header.delimiter,
+            names=range(width),
+            dtype=object,
+            na_filter=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        raise ScenarioError(f"'{path}': {str(error).rpartition('error: ')[2].strip()}. {_QUOTE}") from None
+    columns: list[Cells] = [frame[place].to_numpy() for place in range(width)]
+    empty = np.flatnonzero(~_filled(columns[0]))
+    for column in columns[1:]:
+        empty = empty[~_filled(column[empty])]
+    return [np.delete(column, empty) for column in columns] if len(empty) else columns
+
+
+def _filled(cells: Cells) -> NDArray[np.bool_]:
+    return np.fromiter(map(str.strip, cells), bool, len(cells))
 
 
 def _folded(name: str) -> str:

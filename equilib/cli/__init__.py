@@ -1,0 +1,49 @@
+"""The command line. Each command's module imports the heavy libraries only when it runs, so help is instant."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from equilib.errors import ScenarioError, unknown
+
+BAD_INPUT = 2
+NOT_OK = 3
+
+# Each is the module of this package that defines `command`.
+_COMMANDS = ("solve", "check", "new", "plugins")
+
+
+class _BadInput(click.ClickException):
+    exit_code = BAD_INPUT
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            ctx.fail(unknown("command", cmd_name, _COMMANDS))
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ScenarioError as error:
+            raise _BadInput(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted before there was a result.", err=True)
+            ctx.exit(NOT_OK)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="equilib-games", prog_name="equilib")
+def main() -> None:
+    """Nash equilibria of games under uncertainty, with valid error bars.
+
+    To begin: equilib new game.toml && equilib solve game.toml
+
+    Exit status: 0 for a good result, 2 for bad input, 3 for a result whose status is not "ok".
+    """

@@ -1,0 +1,66 @@
+"""The pages of `equilib check` and `equilib plugins list`."""
+
+import inspect
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from equilib.registry import CATEGORIES, Registry
+from equilib.report.page import Page, Paragraph, Table, listed
+
+if TYPE_CHECKING:
+    from equilib.model import Description
+
+_MOST_ROWS = 100
+
+
+def game_page(description: "Description", file: Path) -> Page:
+    page: Page = [Paragraph(description.title, "title")] if description.title else []
+    page.append(Paragraph(f"{file} is valid.", "good"))
+    tables = {
+        "Player": description.players,
+        "Parameter": description.parameters,
+        "Noise": description.noise,
+        "Formula": description.formulas,
+        "Constraint": description.constraints,
+        "Output": description.outputs,
+    }
+    for heading, entries in tables.items():
+        if entries:
+            rows = [[entry.name, str(entry.shape) if entry.shape else "scalar", entry.detail] for entry in entries]
+            page.append(_table([heading, "Shape", ""], rows))
+    affects = [[player, listed(others) or "nobody else"] for player, others in description.affects.items()]
+    page.append(_table(["Player", "Affects the choice of"], affects))
+    page += [Paragraph(f"Drawn together: {listed(names)}.") for names in description.drawn_together]
+    if len(sizes := description.components) > 1:
+        members = listed([f"{size:,}" for size in sizes])
+        page.append(Paragraph(f"The game falls into {len(sizes):,} independent components. Their sizes: {members}."))
+    else:
+        page.append(Paragraph("The game is one connected component."))
+    return page
+
+
+def plugin_page(registry: Registry) -> Page:
+    page: Page = []
+    for category in CATEGORIES:
+        kinds = sorted((kind for kind in registry.kinds if kind.category == category), key=lambda kind: kind.name)
+        if rows := [[kind.name, _fields(kind.cls), kind.package, kind.version] for kind in kinds]:
+            page.append(Table([category.capitalize(), "Fields", "Package", "Version"], rows, text_columns=4))
+    return page
+
+
+def _fields(cls: type) -> str:
+    """Required fields by name, defaults after an equals sign, and other optional fields in brackets."""
+
+    def spelt(field: inspect.Parameter) -> str:
+        if field.default is field.empty:
+            return field.name
+        if isinstance(field.default, int | float | str):
+            return f"{field.name} = {str(field.default).lower() if isinstance(field.default, bool) else field.default}"
+        return f"[{field.name}]"
+
+    return ", ".join(map(spelt, inspect.signature(cls).parameters.values()))
+
+
+def _table(columns: list[str], rows: list[list[str]]) -> Table:
+    notes = [f"{len(rows) - _MOST_ROWS:,} more are not shown."] if len(rows) > _MOST_ROWS else []
+    return Table(columns, rows[:_MOST_ROWS], len(columns), notes)

@@ -1,0 +1,108 @@
+"""A page is paragraphs and tables of plain text. Only this module knows Rich or HTML, so only it need escape text."""
+
+import html
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Tone = Literal["plain", "title", "good", "bad"]
+
+_TERMINAL_STYLES = {"plain": "", "title": "bold", "good": "bold green", "bad": "bold red"}
+_HTML_STYLES = {"plain": "", "title": "font-weight:bold", "good": "color:#1a7f37", "bad": "color:#cf222e"}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_FILE_WIDTH = 160
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]  # the first one's heading serves as the title
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1  # how many columns hold words; the rest hold numbers, and are aligned right
+    notes: Sequence[str] = ()
+
+    def side(self, column: int) -> Literal["left", "right"]:
+        return "left" if column < self.text_columns else "right"
+
+
+Page = list[Paragraph | Table]
+
+
+def listed(names: Sequence[str]) -> str:
+    """The names with commas between them, or the first few and a count of the rest."""
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def printable(text: str) -> str:
+    """The text without the characters that a terminal would obey."""
+    return _CONTROL_CHARACTERS.sub(" ", text)
+
+
+def print_page(page: Page) -> None:
+    """Write the page to standard output, in colour if that is a terminal."""
+    from rich.console import Console
+
+    console = Console()
+    _render(page, console if console.is_terminal else Console(width=_FILE_WIDTH))
+
+
+def to_text(page: Page) -> str:
+    from rich.console import Console
+
+    stream = io.StringIO()
+    _render(page, Console(file=stream, width=_FILE_WIDTH, force_terminal=False, force_jupyter=False))
+    return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
+
+
+def _render(page: Page, console: "Console") -> None:
+    from rich import box
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    after_table = False
+    for position, block in enumerate(page):
+        if after_table or (position and isinstance(block, Table)):
+            console.print()
+        after_table = isinstance(block, Table)
+        if isinstance(block, Paragraph):
+            console.print(Text(printable(block.text), _TERMINAL_STYLES[block.tone]), soft_wrap=True)
+            continue
+        table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for column, heading in enumerate(block.columns):
+            table.add_column(Text(printable(heading)), justify=block.side(column), overflow="fold")
+        for row in block.rows:
+            table.add_row(*(Text(printable(cell)) for cell in row))
+        console.print(table)
+        for note in block.notes:
+            console.print(Text(printable(note), "dim"), soft_wrap=True)
+
+
+def to_html(page: Page) -> str:
+    """A fragment that needs no style sheet."""
+    return "\n".join(_html_table(block) if isinstance(block, Table) else _html_paragraph(block) for block in page)
+
+
+def _html_paragraph(paragraph: Paragraph) -> str:
+    return f'<p style="{_HTML_STYLES[paragraph.tone]}">{html.escape(paragraph.text)}</p>'
+
+
+def _html_table(table: Table) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        parts = (f'<{tag} style="text-align:{table.side(k)}">{html.escape(c)}</{tag}>' for k, c in enumerate(cells))
+        return f"<tr>{''.join(parts)}</tr>"
+
+    body = "\n".join(row("td", cells) for cells in table.rows)
+    notes = "".join(_html_paragraph(Paragraph(note)) for note in table.notes)
+    return f"<table><thead>{row('th', table.columns)}</thead><tbody>\n{body}\n</tbody></table>{notes}"
