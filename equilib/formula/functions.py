@@ -1,7 +1,6 @@
 """The functions that a formula may call, in terms of a few primitive operations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -9,41 +8,28 @@ import numpy as np
 
 from equilib.errors import ScenarioError
 from equilib.expression import ops
-from equilib.expression.nodes import Node, check_size, constant, literal, value_of
+from equilib.expression.nodes import Node, constant, literal, value_of
+from equilib.formula.networks import Neighbours, Network, Value, dense
 
-
-@dataclass(frozen=True)
-class Network:
-    """A sparse matrix. It stays sparse under `@`, `.T` and scaling, and becomes an ordinary matrix otherwise."""
-
-    matrix: Any
-
-    def dense(self) -> Node:
-        check_size(self.matrix.shape)
-        return constant(self.matrix.toarray())
-
-
-Value = Node | Network
-
-
-def dense(value: Value) -> Node:
-    return value.dense() if isinstance(value, Network) else value
+__all__ = ["FUNCTIONS", "TAKE_NETWORKS", "Network", "Value", "dense", "expected", "matmul"]
 
 
 def _fixed_matrix(value: Value) -> Any:
     if isinstance(value, Network):
         return value.matrix
-    return (
-        np.ascontiguousarray(value_of(value))
-        if value.constant and len(value.shape) == 2 and not value.members
-        else None
-    )
+    if isinstance(value, Node) and value.constant and len(value.shape) == 2 and not value.members:
+        return np.ascontiguousarray(value_of(value))
+    return None
 
 
 def matmul(left: Value, right: Value) -> Node:
-    first, second = (value.matrix.shape if isinstance(value, Network) else value.shape for value in (left, right))
+    first, second = left.shape, right.shape
     if not (0 < len(first) <= 2 and 0 < len(second) <= 2 and first[-1] == second[0]):
         raise ScenarioError(f"shapes {first} and {second} do not fit a matrix product. Use * to multiply by a number.")
+    if isinstance(right, Neighbours) and len(first) == 1:
+        left, right = right, left
+    if isinstance(left, Neighbours) and isinstance(right, Node) and not right.members:
+        return left.times(right)
     if (matrix := _fixed_matrix(left)) is not None:
         return ops.linear(matrix, dense(right))
     if (matrix := _fixed_matrix(right)) is not None:
@@ -71,6 +57,8 @@ def _vector(a: Node) -> Node:
 def _sum(a: Value, *, axis: int | None = None) -> Node:
     if isinstance(a, Network) and axis in (0, 1, -1):
         return constant(a.matrix.sum(axis=axis))
+    if isinstance(a, Neighbours) and axis in (None, 0, -1):
+        return a.times(ops.broadcast(ops.ONE, a.shape))
     a = _vector(dense(a))
     return ops.sum_axis(a, _axis_of(a, axis))
 
@@ -135,10 +123,9 @@ def _norm(a: Node, order: Node = ops.TWO, *, axis: int | None = None) -> Node:
 
 
 def _len(a: Value) -> Node:
-    shape = a.matrix.shape if isinstance(a, Network) else a.shape
-    if not shape:
+    if not a.shape:
         raise ScenarioError("len needs a vector or a matrix, not a number.")
-    return literal(shape[0])
+    return literal(a.shape[0])
 
 
 def _dot(a: Value, b: Value) -> Node:

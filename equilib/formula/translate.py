@@ -12,8 +12,9 @@ from equilib import limits
 from equilib.errors import ScenarioError, unknown
 from equilib.expression import ops
 from equilib.expression.nodes import Node, constant, literal, value_of, walk
-from equilib.formula.functions import FUNCTIONS, TAKE_NETWORKS, Network, Value, dense, matmul
+from equilib.formula.functions import FUNCTIONS, TAKE_NETWORKS, matmul
 from equilib.formula.indexing import Subscript, subscript, whole_numbers
+from equilib.formula.networks import Neighbours, Network, Value, arithmetic, dense
 from equilib.formula.parse import parse, shorten, too_deep
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
@@ -107,12 +108,13 @@ class Translator:
             case ast.List(elts=items):
                 return ops.pack([self._node(item) for item in items])
             case ast.Subscript(value=array, slice=key):
-                parts = key.elts if isinstance(key, ast.Tuple) else [key]
-                return subscript(self._node(array), [self._subscript(part) for part in parts], self._member)
+                return self._index(self._visit(array), key.elts if isinstance(key, ast.Tuple) else [key])
             case ast.Attribute(value=array, attr=attribute):
                 value = self._visit(array)
                 if attribute == "T":
-                    return Network(value.matrix.T.tocsr()) if isinstance(value, Network) else ops.transpose(value)
+                    return (
+                        Network(value.matrix.T.tocsr()) if isinstance(value, Network) else ops.transpose(dense(value))
+                    )
             case ast.Call():
                 return self._call(tree)
         raise _not_allowed(tree)
@@ -137,14 +139,7 @@ class Translator:
             return _integer_division(np.mod if isinstance(tree.op, ast.Mod) else np.floor_divide, left, right)
         if type(tree.op) not in _ARITHMETIC:
             raise _not_allowed(tree)
-        op = _ARITHMETIC[type(tree.op)]
-        if op == "multiply" and isinstance(right, Network):
-            left, right = right, left
-        if op in ("multiply", "divide") and isinstance(left, Network) and isinstance(right, Node):  # noqa: SIM102
-            if right.constant and right.layout == (1,):
-                factor = right.data.item()
-                return Network(left.matrix * factor if op == "multiply" else left.matrix / np.float64(factor))
-        return ops.apply(op, dense(left), dense(right))
+        return arithmetic(_ARITHMETIC[type(tree.op)], left, right)
 
     def _condition(self, tree: ast.expr) -> Node:
         """1 where it holds and 0 elsewhere."""
@@ -159,6 +154,13 @@ class Translator:
             raise ScenarioError("'and', 'or' and 'not' take comparisons, such as a > 0 and b > 0.")
         sides = [self._node(side) for side in (tree.left, *tree.comparators)]
         return ops.multiply(*map(_comparison, tree.ops, sides, sides[1:]))
+
+    def _index(self, array: Value, key: list[ast.expr]) -> Value:
+        parts = [self._subscript(part) for part in key]
+        own_row = parts in ([self._member], [self._member, (None, None, None)])
+        if own_row and self._member and isinstance(array, Network) and array.shape[0] == self._member.members:
+            return Neighbours(array)
+        return subscript(dense(array), parts, self._member)
 
     def _subscript(self, part: ast.expr) -> Subscript:
         if isinstance(part, ast.Slice):
