@@ -7,18 +7,24 @@ if TYPE_CHECKING:
     from equilib.compiling import jit
     from equilib.contracts import Array, Input, Inputs, LowRank, Rows, Scalar, Shape, Vector
     from equilib.errors import EquilibWarning, PluginError, ScenarioError
+    from equilib.files import Graph, read_columns
     from equilib.game import Game, Player
     from equilib.registry import hookimpl
+    from equilib.report import load_result
     from equilib.result import Estimate, Result
+    from equilib.scenario import changed, current_value, load
 
 # Names load on first use, so that `equilib --help` waits for neither NumPy nor Numba.
 _MODULES = {
     "compiling": ["jit"],
     "contracts": ["Array", "Input", "Inputs", "LowRank", "Rows", "Scalar", "Shape", "Vector"],
     "errors": ["EquilibWarning", "PluginError", "ScenarioError"],
+    "files": ["Graph", "read_columns"],
     "game": ["Game", "Player"],
     "registry": ["hookimpl"],
+    "report": ["load_result"],
     "result": ["Estimate", "Result"],
+    "scenario": ["changed", "current_value", "load"],
 }
 
 __all__ = [
@@ -26,6 +32,7 @@ __all__ = [
     "EquilibWarning",
     "Estimate",
     "Game",
+    "Graph",
     "Input",
     "Inputs",
     "LowRank",
@@ -37,8 +44,13 @@ __all__ = [
     "ScenarioError",
     "Shape",
     "Vector",
+    "changed",
+    "current_value",
     "hookimpl",
     "jit",
+    "load",
+    "load_result",
+    "read_columns",
 ]
 
 

@@ -1,0 +1,68 @@
+"""Reads a scenario file into a game. Nothing in the file is ever run."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from equilib import limits
+from equilib.errors import ScenarioError, located
+from equilib.files import read_bytes
+from equilib.game import Game
+from equilib.registry import load_registry
+from equilib.scenario.changes import changed
+from equilib.schema import game_from_tables
+
+# What people tend to type where TOML fails, and the remedy. The first that matches the line is shown.
+_REMEDIES = {
+    r"[\u201c\u201d\u2018\u2019]": 'Use straight quotation marks, as in "text".',
+    r'"[^"]*\\': "Write paths with / in place of the backslash.",
+    r"\{[^}]*$": "Keep a { } table on one line.",
+    r"\{[^=]*:": "Write { key = value }, with an equals sign.",
+    r"\b(True|False)\b": "Write true and false in lower case.",
+    r"[=\[,]\s*-?\.\d|\d\.\s*([,\]}]|$)": "Put a digit on each side of a decimal point, as in 0.5.",
+    r"=\s*-?\d+,\d+\s*$": "Write numbers with a decimal point, and no commas.",
+    r"""=\s*(?!true|false|inf)([A-Za-z(]|[\d.]+\s*[*/+^])""": "Put formulas and other text in quotation marks.",
+}
+
+
+def load(path: Path | str, *, plugins: Sequence[Path | str] = (), set: Mapping[str, Any] | None = None) -> Game:
+    """The game in a TOML file, or in a file that a plugin reads. All bad input raises `ScenarioError` here.
+
+    `plugins` are Python files with further kinds, and `set` holds changes as for `changed`.
+    """
+    path = Path(path)
+    files = tuple(map(Path, [plugins] if isinstance(plugins, Path | str) else plugins))
+    kinds = load_registry(files).kinds
+    readers = [kind for kind in kinds if getattr(kind.cls, "suffix", None) == path.suffix.lower()]
+    tables = {"game": {"kind": readers[0].name, "file": path.name}} if readers else _read_toml(path)
+    return changed(replace(game_from_tables(tables, path), plugins=files), set or {})
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    content = read_bytes(path, limits.SCENARIO_BYTES)
+    with located(file=path):
+        try:
+            text = content.decode("utf-8-sig")
+            return tomllib.loads(text)
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise ScenarioError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+        except RecursionError:
+            raise ScenarioError("its lists or tables are nested too deeply.") from None
+        except ValueError as error:
+            raise ScenarioError(_syntax_problem(str(error), text)) from None
+
+
+def _syntax_problem(message: str, text: str) -> str:
+    problem = f"this is not valid TOML. {message}."
+    if not (place := re.search(r"at line (\d+), column|at end of document", message)):
+        return problem
+    line = (text.split("\n")[int(place[1]) - 1] if place[1] else text.rstrip().rpartition("\n")[2]).strip()[:200]
+    if "overwrite" in message or "twice" in message:
+        remedy = "The name is given twice: keep one."
+    else:
+        remedy = next((remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, line)), "")
+    return f"{problem} {remedy}".rstrip() + f"\n    {line}"
