@@ -134,4 +134,5 @@ def _adapter(record: type, key: str) -> TypeAdapter[Any]:
     # Players are checked one by one beforehand.
     declared = Mapping[str, Any] if key == "players" else field.type
     config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
-    return TypeAdapter(Annotated[declared, Field(**field.metadata)], config=config)
+    bounded: Any = Annotated[declared, Field(**field.metadata)]
+    return TypeAdapter(bounded, config=config)

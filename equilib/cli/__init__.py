@@ -32,7 +32,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ScenarioError as error:
-            raise _BadInput(str(error)) from error
+            from equilib.report import printable
+
+            raise _BadInput(printable(str(error))) from error
         except KeyboardInterrupt:
             click.echo("Interrupted before there was a result.", err=True)
             ctx.exit(NOT_OK)

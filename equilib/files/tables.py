@@ -91,7 +91,8 @@ class Table:
 
     def numbers(self, name: str) -> Array:
         cells = self.cells[name]
-        if self.header.delimiter != ";":  # there, 1.234 may be a thousand and more
+        # Among semicolons or decimal commas, 1.234 may be more than a thousand.
+        if self.header.delimiter != ";" and decimal_mark(chain(*self.header.below)) != ",":
             with suppress(ValueError):
                 values = cells.astype(float)
                 if np.isfinite(values).all():
@@ -167,7 +168,7 @@ def _find_header(path: Path, text: str, names: Sequence[str]) -> Header:
     """The row that holds the names. Looking for them finds the delimiter too, and passes over any titles."""
     candidates = []
     for delimiter in _DELIMITERS:
-        top = []
+        top: list[tuple[int, list[str]]] = []
         with suppress(csv.Error):  # a wrong delimiter can make one huge field
             top.extend(islice(_rows(text[: 2**20], delimiter), _HEADER_WITHIN))
         rows = [row for _, row in top]

@@ -21,7 +21,8 @@ def tidy_rows(result: Result) -> Iterator[tuple[str | float, ...]]:
     """One row of `COLUMNS` for each number that the result estimates."""
     for quantity, figures in estimates(result).items():
         for group in figures:
-            yield from ((quantity, name, label, *values, result.status) for name, label, values in group.rows())
+            for name, label, (estimate, error, low, high) in group.rows():
+                yield quantity, name, label, estimate, error, low, high, result.status
     bare = {f"equilibrium {number}": point for number, point in enumerate(result.equilibria[1:], 2)}
     bare |= {f"sensitivity to {name}": derivatives for name, derivatives in sensitivities(result).items()}
     for quantity, vector in bare.items():

@@ -116,9 +116,8 @@ class _Input:
         elif self.table == "parameters" and self.field is None and self.name in re.findall(r"\w+", _text_in(value)):
             value = self._evaluated(value)
         entry = self._entry_with(value)
-        if self.table == "game":
-            return replace(self.game, game=entry)
-        return replace(self.game, **{self.table: {**getattr(self.game, self.table), self.name: entry}})
+        table: Any = entry if self.table == "game" else {**getattr(self.game, self.table), self.name: entry}
+        return replace(self.game, **{self.table: table})
 
     def _entry_with(self, value: Any) -> Any:
         table = self._entry_as_table()

@@ -1,0 +1,145 @@
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from equilib import Estimate, Result, ScenarioError, load_result
+from equilib.report import COLUMNS, tidy_rows, to_csv, to_json
+from equilib.report.digits import rounded
+from equilib.result import Condition, Layout
+
+
+def estimate(value, error):
+    value = np.array(value, dtype=float)
+    return Estimate(value, np.full(value.shape, error), np.stack([value - 2 * error, value + 2 * error], axis=-1))
+
+
+def result_for(players, names, values, **fields):
+    point = estimate(values, 0.0123)
+    return Result(
+        **{"status": "ok", "messages": [], "equilibria": point.estimate[None]} | fields,
+        method="sfb",
+        samples=1000,
+        seed=0,
+        level=0.95,
+        names=names,
+        players=players,
+        equilibrium=point.estimate,
+        standard_error=point.standard_error,
+        interval=point.interval,
+    )
+
+
+@pytest.fixture
+def result():
+    return result_for(
+        {"plant": Layout(0, (2, 2), ["[red]<b>North", "=1+1"]), "importer": Layout(4, ())},
+        ["plant[0,0]", "plant[0,1]", "plant[1,0]", "plant[1,1]", "importer"],
+        [1.23456, 2, 3, 4, -5],
+        title="Clear\x1b[2J",
+        covariance=np.eye(5),
+        active=["grid"],
+        payoffs={"plant": estimate([7, 8], 0.5), "importer": estimate(9, np.nan)},
+        outputs={"price": estimate(40, 0.2)},
+        shadow_prices={"grid": estimate(1.5, 0.1)},
+        error_parts={"sampling": np.full(5, 0.01), "data": np.zeros(5)},
+        deviation_gain={"plant": np.array([0, 0.75]), "importer": np.array(0.0)},
+        sensitivities={"cost": np.arange(10.0).reshape(5, 2)},
+        conditions={"strict_complementarity": Condition(np.True_, "Each multiplier is positive.")},
+    )
+
+
+def words(text):
+    return " ".join(str(text).split())
+
+
+def test_json_is_strict_and_loads_back_whole(result, tmp_path):
+    text = to_json(result.to_dict())
+    saved = json.loads(text, parse_constant=pytest.fail)
+    assert (saved["format"], saved["average"]) == (1, None)
+    assert saved["payoffs"]["importer"] == {"estimate": 9, "standard_error": None, "interval": [None, None]}
+    (tmp_path / "r.json").write_text(text)
+    loaded = load_result(tmp_path / "r.json")
+    assert loaded.to_dict() == saved
+    assert (loaded.players, str(loaded)) == (result.players, str(result))
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1}', '{"format": 1, "payoffs": 3}'])
+def test_other_files_are_not_results(tmp_path, text):
+    (tmp_path / "r.json").write_text(text)
+    with pytest.raises(ScenarioError, match=r"r\.json"):
+        load_result(tmp_path / "r.json")
+
+
+def test_lookup_by_name(result):
+    assert result["plant"].estimate.tolist() == [[1.23456, 2], [3, 4]]
+    assert (result["plant"].interval.shape, result["importer"].interval.shape) == ((2, 2, 2), (2,))
+    assert result["price"].estimate == 40
+    with pytest.raises(KeyError, match="Did you mean 'plant'"):
+        result["plnt"]
+
+
+def test_frames(result):
+    frame = result.to_frame()
+    assert (list(frame.index), list(frame["estimate"])) == (result.names, list(result.equilibrium))
+    assert result.to_frame(everything=True).query("name == 'price'")["high"].item() == 40.4
+
+
+def test_the_table_gives_the_verdict_and_each_figure(result):
+    text = words(result)
+    assert text.index("Found an equilibrium.") < text.index("plant[0,0] [red]<b>North 1.235 0.012 1.210 to 1.259")
+    for line in ["Binding: grid.", "importer 9 n/a n/a", "price 40.00 0.20", "grid 1.50 0.10", "importer 8 9", "holds"]:
+        assert line in text
+    assert "by source" not in text
+
+
+def test_what_qualifies_a_result_is_shown(result):
+    assert "plant[1] =1+1 0.75" in words(replace(result, status="not_equilibrium"))
+    assert "Interrupted" in str(replace(result, status="not_converged", interrupted=True))
+    assert "importer 0.010 0.020" in words(
+        replace(result, error_parts={**result.error_parts, "data": np.full(5, 0.02)})
+    )
+    two = words(replace(result, equilibria=np.stack([result.equilibrium, -result.equilibrium])))
+    assert "Found 2 equilibria" in two
+    assert "importer -5 5" in two
+
+
+def test_users_text_stays_text(result):
+    assert "\x1b" not in str(result)
+    assert "&lt;b&gt;North" in result._repr_html_()
+    assert "<b>" not in result._repr_html_()
+    rows = list(csv.DictReader(to_csv(COLUMNS, tidy_rows(result)).splitlines()))
+    assert [(row["label"], row["estimate"]) for row in rows[3:5]] == [("'=1+1", "4.0"), ("", "-5.0")]
+
+
+def test_a_large_game_is_summarised():
+    large = result_for({"x": Layout(0, (10_000,))}, [f"x[{k}]" for k in range(10_000)], np.linspace(1, 3, 10_000))
+    assert len(str(large).splitlines()) < 20
+    assert "x has 10,000 entries. Estimate: from 1 to 3, mean 2." in str(large)
+    assert len(repr(large)) < 200
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (12.34567, 0.0123, "12.346"),
+        (12.34567, 0.0999, "12.35"),
+        (123456.7, 340, "123460"),
+        (-0.0001, 0.5, "0.00"),
+        (28.0, 0, "28"),
+        (1.23456e-12, 2e-15, "1.2346e-12"),
+        (1 / 3, 1e-17, "3.333333333e-01"),
+    ],
+)
+def test_digits_follow_the_standard_error(value, error, text):
+    assert rounded(value, error) == text
+
+
+@settings(derandomize=True)
+@given(st.floats(-1e200, 1e200), st.floats(1e-200, 1e200))
+def test_rounding_is_small_beside_the_error(value, error):
+    assert abs(float(rounded(value, error)) - value) <= max(0.051 * error, 1e-9 * abs(value))
