@@ -45,7 +45,8 @@ class Discrete:
 
     def quantile(self, u: Array) -> Array:
         """A joint scenario is picked by the first of its uniform numbers."""
-        return self._invert(np.array(u[(..., *[0] * len(self.shape))], dtype=float, order="C"))
+        picks = u.reshape(*u.shape[: u.ndim - len(self.shape)], self.values[0].size)[..., 0]
+        return self._invert(picks.copy())
 
     def _invert(self, u: Array) -> Array:
         """Overwrites `u`. Inversion, unlike an alias table, lets scenarios with nearby probabilities share draws."""

@@ -11,7 +11,7 @@ LONG_SUM = 32
 
 def lengths(rows: Array) -> Array:
     """The Euclidean norm of each row, as a column."""
-    return np.sqrt(np.einsum("ms,ms->m", rows, rows))[:, None]  # type: ignore[no-any-return]
+    return np.asarray(np.sqrt(np.einsum("ms,ms->m", rows, rows)))[:, None]
 
 
 def ratio(numerator: Array | float, denominator: Array) -> Array:
@@ -26,10 +26,15 @@ def rank_one(diagonal: Array | Mask, vector: Array, weight: Array) -> LowRank:
 
 def onto_simplex(y: Array, total: Array) -> Array:
     """The nearest nonnegative rows that sum to `total`: `y` less a threshold, cut off at zero."""
-    descending = np.sort(y)[:, ::-1]
-    top = descending[:, :1]  # measured from the top, entries keep their digits however far away y is
-    thresholds = ((descending - top).cumsum(axis=1) - total) / np.arange(1, y.shape[1] + 1)
-    x: Array = np.maximum(y - top - thresholds.max(axis=1, keepdims=True), 0)
+    ranked = np.sort(y).T[::-1].copy()  # members along the last axis, where NumPy's loops are fast
+    top = ranked[0].copy()
+    ranked -= top  # measured from the top, entries keep their digits however far away y is
+    ranked[:1] -= np.transpose(total)
+    thresholds = ranked.cumsum(axis=0, out=ranked)
+    thresholds /= np.arange(1.0, len(ranked) + 1)[:, None]
+    x: Array = y - top[:, None]
+    x -= thresholds.max(axis=0)[:, None]
+    np.maximum(x, 0, out=x)
     if y.shape[1] > LONG_SUM:
         support = x > 0
         surplus = ratio(x.sum(axis=1, keepdims=True) - total, support.sum(axis=1, keepdims=True))

@@ -7,6 +7,7 @@ to rounding, and serves every other point that lands on the same face.
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from equilib import Array, ScenarioError
 from equilib_standard.fields import Mask
@@ -18,13 +19,8 @@ CONSISTENT = 1e-9  # rows that conflict by less than this, relatively, are taken
 CACHED_ENTRIES = 4_000_000
 SHARING = 200  # each point that a face settles pays for trying the next face on this many
 PASSES = 4
-
-
-class EmptyError(ScenarioError):
-    """No point meets all the rows."""
-
-    def __init__(self, problem: str = "the polytope's rows conflict, or nearly so.", *where: object) -> None:
-        super().__init__(problem)
+FAR, NEARER = 1e8, 1e-6
+EMPTY = "no point meets all the rows, so the polytope is empty. Check the signs, or relax a row."
 
 
 @dataclass(frozen=True)
@@ -57,13 +53,18 @@ class Halfspaces:
         self.plane = Face.of(*_unit_rows(equations, targets))
         self._faces: dict[bytes, Face] = {}
 
+        # Bounds on one component are also clipped to, so that rounding never makes `sqrt(x)` undefined.
+        alone = np.count_nonzero(self.matrix, axis=1)[:, None] == 1
+        self._lower = np.where(alone & (self.matrix < 0), -self.bounds[:, None], -np.inf).max(axis=0, initial=-np.inf)
+        self._upper = np.where(alone & (self.matrix > 0), self.bounds[:, None], np.inf).min(axis=0, initial=np.inf)
+
         # Only moves within the plane matter, and of those only the ones in the span of the rows.
         within = self.matrix - self.matrix @ self.plane.normals.T @ self.plane.normals
         self._reach = lengths(within)[:, 0]
         self._movable = self._reach > DEPENDENT
         directions = within[self._movable] / self._reach[self._movable, None]
         if len(directions) < directions.shape[1]:
-            directions = np.linalg.qr(directions.T, mode="r").T
+            directions = np.transpose(np.linalg.qr(directions.T, mode="r"))
         self._directions = np.ascontiguousarray(directions)
 
         anchor = self.plane.project(np.zeros((1, matrix.shape[1])))
@@ -72,7 +73,7 @@ class Halfspaces:
             (anchor @ self.matrix.T - self.bounds)[:, ~self._movable],
         )
         if np.any(misses > CONSISTENT * lengths(anchor)[0]):
-            raise EmptyError
+            raise ScenarioError(EMPTY)
 
     def face(self, rows: Mask) -> Face:
         """Where the equations and these inequalities hold with equality."""
@@ -86,15 +87,21 @@ class Halfspaces:
 
     def project(self, y: Array) -> tuple[Array, Mask]:
         """The nearest points, and for each the inequalities that push it there."""
+        x, pushing = self._project(y)
+        # Seen from afar, neighbouring faces blur together. A point nearer along the same normal has the same answer.
+        if (far := (lengths(y - x) > FAR * lengths(x))[:, 0]).any():
+            x[far], pushing[far] = self._project(x[far] + NEARER * (y - x)[far])
+        return x, pushing
+
+    def _project(self, y: Array) -> tuple[Array, Mask]:
         x = self.plane.project(y) if len(self.plane.normals) else y.copy()
         pushing = np.zeros((len(y), len(self.bounds)), dtype=bool)
-        # From far away the solver cannot tell close faces apart; a further pass starts from nearby.
-        for _ in range(PASSES):
+        for _ in range(PASSES):  # a pass may overlook a row that is broken by little, compared with the distance
             outside = np.flatnonzero(self._outside(x))
             if not len(outside):
                 break
             self._settle(outside, x, pushing)
-        return x, pushing
+        return np.minimum(np.maximum(x, self._lower), self._upper), pushing
 
     def binding(self, y: Array) -> Mask:
         """For each point, the inequalities that hold with equality at its projection."""
@@ -121,13 +128,13 @@ class Halfspaces:
 
     def _tight(self, point: Array) -> Mask:
         slack, rounding = self._slack(point)
-        return np.less_equal(slack, rounding * (CONSISTENT / ROUNDING))[0] & self._movable  # type: ignore[no-any-return]
+        return np.asarray((slack[0] <= rounding[0] * (CONSISTENT / ROUNDING)) & self._movable)
 
     def _outside(self, x: Array) -> Mask:
         slack, rounding = self._slack(x)
         return (slack < -rounding) @ self._movable
 
-    def _settle(self, pending: np.ndarray, x: Array, pushing: Mask) -> None:
+    def _settle(self, pending: NDArray[np.intp], x: Array, pushing: Mask) -> None:
         """Project the pending rows of `x` in place, trying the face of the first on those that follow it."""
         window = SHARING
         while len(pending):
@@ -162,7 +169,7 @@ class Halfspaces:
                 rows = self._movable.copy()
                 rows[self._movable] = details["lam"] > 0
                 return rows
-        raise EmptyError
+        raise ScenarioError(EMPTY)
 
 
 def _unit_rows(matrix: Array, bounds: Array) -> tuple[Array, Array]:

@@ -260,6 +260,14 @@ def student_t(state: Words, words: Words, out: Array, parameters: Array) -> None
 
 
 @kernel
+def add_to_rows(rows: Array, shift: Array) -> None:
+    """`rows += shift`, at which NumPy is slow if the rows are short."""
+    for row in range(len(rows)):
+        for k in range(len(shift)):
+            rows[row, k] += shift[k]
+
+
+@kernel
 def look_up(u: Array, outcomes: Array, cumulative: Array, guide: NDArray[np.uint32]) -> None:
     """Replace each uniform number by its quantile. `guide` gives the first outcome in each equal slice of (0, 1)."""
     for k in range(len(u)):

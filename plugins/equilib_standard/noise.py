@@ -17,7 +17,7 @@ from equilib_standard.fields import (
     require_positive,
 )
 from equilib_standard.geometry import ratio
-from equilib_standard.sampler import Compiled, Sampler, gamma_terms
+from equilib_standard.sampler import Compiled, Sampler, gamma_terms, kernels
 
 CORRELATION_TOLERANCE = 1e-9
 
@@ -63,14 +63,14 @@ class Normal(Compiled):
         return Sampler("normal", self.mean if self.cov is None else 0.0, self._sd)
 
     def _correlate(self, standard: Array) -> Array:
-        draws = (standard.reshape(-1, len(self._factor)) @ self._factor).reshape(standard.shape)
-        if np.any(self.mean):
-            draws += self.mean
-        return draws
+        draws = standard.reshape(-1, len(self._factor)) @ self._factor
+        mean = np.full(standard.shape[1:], self.mean, dtype=float).ravel()
+        kernels().add_to_rows(draws.reshape(-1, len(mean)), mean)
+        return draws.reshape(standard.shape)
 
     @property
     def _sd(self) -> Array:
-        return ONE if self.sd is None else self.sd  # type: ignore[no-any-return]
+        return ONE if self.sd is None else self.sd
 
     @cached_property
     def _factor(self) -> Array:
@@ -176,7 +176,7 @@ class Gamma(Compiled):
     def quantile(self, u: Array) -> Array:
         from scipy.special import gammaincinv
 
-        return self.scale * gammaincinv(self.shape, u)
+        return np.asarray(self.scale * gammaincinv(self.shape, u))
 
 
 @dataclass(frozen=True)
@@ -197,7 +197,7 @@ class Beta(Compiled):
     def quantile(self, u: Array) -> Array:
         from scipy.special import betaincinv
 
-        return betaincinv(self.a, self.b, u)
+        return np.asarray(betaincinv(self.a, self.b, u))
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class L1:
         return np.minimum(np.maximum(self.center, y - reach), y + reach)
 
     def jacobian(self, y: Array, step: Array) -> LowRank:
-        return LowRank(1.0 - self.active(y, step)["center"])
+        return LowRank(np.where(self.active(y, step)["center"], 0.0, 1.0))
 
     def active(self, y: Array, step: Array) -> dict[str, Mask]:
         return {"center": np.abs(y - self.center) < step * self.weight}

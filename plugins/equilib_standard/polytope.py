@@ -7,7 +7,7 @@ import numpy as np
 
 from equilib import Array, LowRank, ScenarioError, Shape
 from equilib_standard.fields import Mask, require_finite
-from equilib_standard.halfspaces import EmptyError, Halfspaces
+from equilib_standard.halfspaces import Halfspaces
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,7 @@ class Polytope:
     def validate(self, shape: Shape) -> None:
         if self.A is None and self.A_eq is None:
             raise ScenarioError("a polytope needs `A` and `b`, or `A_eq` and `b_eq`, or all four.", "A")
-        try:
-            self.project(np.zeros((1, *shape)))
-        except EmptyError:
-            problem = "no point meets all the rows, so the polytope is empty. Check the signs, or relax a row."
-            raise ScenarioError(problem, "b_eq" if self.A is None else "b") from None
+        self.project(np.zeros((1, *shape)))  # checks the fields, and that the set is not empty
 
     def project(self, y: Array) -> Array:
         return self._halfspaces(y.shape[1]).project(y)[0]

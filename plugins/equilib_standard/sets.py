@@ -1,5 +1,6 @@
 """Strategy sets whose projection has a closed form. A point exactly on the boundary counts as stopped by it."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -27,7 +28,8 @@ class Box:
         require(self.lower <= self.upper, "at most `upper`, or the box is empty", "lower", self.lower)
 
     def project(self, y: Array) -> Array:
-        return np.minimum(np.maximum(y, self.lower), self.upper)
+        x: Array = np.maximum(y, self.lower)
+        return np.minimum(x, self.upper, out=x)
 
     def jacobian(self, y: Array) -> LowRank:
         return LowRank(((y > self.lower) & (y < self.upper)).astype(float))
@@ -41,7 +43,7 @@ class Box:
         near = np.where(positive, np.maximum(self.lower, 0), self.upper)
         width = np.abs(np.where(positive, self.upper, self.lower) - near)
         inward = np.where(width < UNBOUNDED_WIDTH, width / 2, np.minimum(width / 2, np.maximum(np.abs(near), 1)))
-        return np.where(positive, near + inward, near - inward)
+        return np.asarray(near + np.where(positive, inward, -inward))
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Simplex:
         return {"lower": self.project(y) == 0}
 
     def interior(self, size: int) -> Array:
-        return self.total * np.full((1, size), 1 / size)
+        return np.repeat(self.total / size, size, axis=1)
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ class Ball(_Centered):
     def project(self, y: Array) -> Array:
         offset = y - self.center
         distance = lengths(offset)
-        return np.where(distance < self.radius, y, self.center + ratio(self.radius, distance) * offset)
+        offset *= ratio(self.radius, distance)
+        offset += self.center
+        return np.where(distance < self.radius, y, offset)
 
     def jacobian(self, y: Array) -> LowRank:
         offset = y - self.center
@@ -95,7 +99,7 @@ class Ball(_Centered):
         return {"radius": (lengths(y - self.center) >= self.radius)[:, 0]}
 
     def interior(self, size: int) -> Array:
-        return self.center + self.radius / (2 * size**0.5)
+        return self.center + self.radius / (2 * math.sqrt(size))
 
 
 @dataclass(frozen=True)
@@ -121,7 +125,7 @@ class Sphere(_Centered):
         return {"radius": np.ones(len(y), dtype=bool)}
 
     def interior(self, size: int) -> Array:
-        return self.center + self.radius / size**0.5  # type: ignore[no-any-return]
+        return self.center + self.radius / math.sqrt(size)
 
 
 @dataclass(frozen=True)
@@ -145,7 +149,7 @@ class L1Ball(_Centered):
         return self.center + self.radius / (2 * size)
 
     def _inside(self, y: Array) -> Mask:
-        return np.less(np.einsum("ms->m", np.abs(y - self.center))[:, None], self.radius)
+        return np.asarray(np.einsum("ms->m", np.abs(y - self.center))[:, None] < self.radius)
 
     def _on_surface(self, y: Array) -> Array:
         offset = y - self.center
