@@ -7,7 +7,7 @@ import numpy as np
 from equilib.expression import ops
 from equilib.expression.nodes import Node, literal, variable, walk
 from equilib.expression.ops import ONE, TWO, ZERO, add, apply, divide, multiply, negative, subtract
-from equilib.expression.primitives import ELEMENTWISE, STRUCTURAL
+from equilib.expression.primitives import ELEMENTWISE, STRUCTURAL, Index
 
 MINUS_ONE = literal(-1)
 
@@ -110,7 +110,7 @@ def _transposed(node: Node, outer: Node) -> Node:
                 return ops.reshape(outer, arg.shape)
             return ops.scatter(outer, node.data, arg.shape)
         case "row":
-            return ops.scatter(outer, ops.Index(np.moveaxis(ops.positions(arg), 0, -1)), arg.shape)
+            return ops.scatter(outer, Index(np.moveaxis(ops.positions(arg), 0, -1)), arg.shape)
         case "linear":
             return ops.linear(node.data.T, outer)
         case "cumsum":

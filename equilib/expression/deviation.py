@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from equilib.expression import ops
-from equilib.expression.nodes import Node, constant, walk
+from equilib.expression.nodes import Node, check_size, constant, walk
 from equilib.expression.primitives import ELEMENTWISE
 
 
@@ -112,7 +112,7 @@ class Deviation:
 
     def _patched(self, node: Node, source: Node, places: np.ndarray) -> Node:
         """`node` holds the entries of `source` at `places`: swap in those that come from the member's row."""
-        ops.check_size(node.shape, self._count)
+        check_size(node.shape, self._count)
         rows, within = np.divmod(places, source.size // self._count)
         mine = rows == np.arange(self._count)
         if not mine.any():

@@ -68,6 +68,8 @@ def shared(key: Hashable, make: Callable[[], Node]) -> Node:
 
 
 def check_size(shape: Shape, members: int = 0) -> None:
+    if len(shape) > limits.ARRAY_AXES:
+        raise ScenarioError(f"this needs an array with {len(shape)} axes, and the limit is {limits.ARRAY_AXES}.")
     entries = math.prod(shape) * max(members, 1)
     if entries > limits.ARRAY_ENTRIES:
         raise ScenarioError(

@@ -66,6 +66,15 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
 }
 
 
+def _sum(node: Node, a: Array) -> Array:
+    total: Array = np.add.reduce(a, axis=node.data)
+    return total
+
+
+def _broadcast(node: Node, a: Array) -> Array:
+    return np.broadcast_to(a, node.shape + a.shape[-BATCH_AXES:])
+
+
 def _gather(node: Node, a: Array) -> Array:
     index: Index = node.data
     flat = a.reshape(-1, *a.shape[-BATCH_AXES:])
@@ -86,7 +95,7 @@ def _scatter(node: Node, a: Array) -> Array:
 
 def _row(node: Node, a: Array) -> Array:
     if a.shape[-BATCH_AXES] > 1:
-        return np.einsum("m...mps->...mps", a)
+        return np.moveaxis(a.diagonal(0, 0, -BATCH_AXES), -1, -BATCH_AXES)
     rank = len(node.shape)
     return a[..., 0, :, :].transpose(*range(1, rank + 1), 0, rank + 1, rank + 2)
 
@@ -109,8 +118,8 @@ def _cumsum(node: Node, a: Array) -> Array:
 
 
 STRUCTURAL: dict[str, Callable[..., Any]] = {
-    "sum": lambda node, a: np.add.reduce(a, axis=node.data),
-    "broadcast": lambda node, a: np.broadcast_to(a, node.shape + a.shape[-BATCH_AXES:]),
+    "sum": _sum,
+    "broadcast": _broadcast,
     "gather": _gather,
     "scatter": _scatter,  # the transpose of gather: repeated positions add up
     "row": _row,  # a[i]: the first axis becomes the members

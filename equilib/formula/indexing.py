@@ -6,7 +6,7 @@ import numpy as np
 
 from equilib.errors import ScenarioError
 from equilib.expression import ops
-from equilib.expression.nodes import Node, check_size, value_of
+from equilib.expression.nodes import Node, check_size, constant, value_of
 
 Bounds = tuple[Node | None, Node | None, Node | None]
 Subscript = Node | Bounds | None
@@ -55,9 +55,7 @@ def _key(parts: list[Subscript], member: int | None) -> tuple[Any, ...]:
     def integers(node: Node | None) -> Any:
         if node is None:
             return None
-        return whole_numbers(
-            ops.constant(value_of(node)[member]) if node.members and node.constant else node, "an index"
-        )
+        return whole_numbers(constant(value_of(node)[member]) if node.members and node.constant else node, "an index")
 
     key = []
     for part in parts:

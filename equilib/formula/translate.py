@@ -11,7 +11,7 @@ import numpy as np
 from equilib import limits
 from equilib.errors import ScenarioError, unknown
 from equilib.expression import ops
-from equilib.expression.nodes import Node, constant, literal, value_of, walk
+from equilib.expression.nodes import Node, check_size, constant, literal, walk
 from equilib.formula.functions import FUNCTIONS, TAKE_NETWORKS, matmul
 from equilib.formula.indexing import Subscript, subscript, whole_numbers
 from equilib.formula.networks import Neighbours, Network, Value, arithmetic, dense
@@ -164,7 +164,7 @@ class Translator:
 
     def _subscript(self, part: ast.expr) -> Subscript:
         if isinstance(part, ast.Slice):
-            lower, upper, step = (bound and self._node(bound) for bound in (part.lower, part.upper, part.step))
+            lower, upper, step = (self._node(bound) if bound else None for bound in (part.lower, part.upper, part.step))
             return lower, upper, step
         return None if isinstance(part, ast.Constant) and part.value is None else self._node(part)
 
@@ -198,7 +198,7 @@ def _integer_division(function: Callable[..., np.ndarray], left: Value, right: V
     a, b = dense(left), dense(right)
     if not (a.constant and b.constant):
         raise ScenarioError("% and // jump, so they take only numbers, parameters and i.")
-    ops.check_size(ops.common_shape(a, b), max(a.members, b.members))
+    check_size(ops.common_shape(a, b), max(a.members, b.members))
     with np.errstate(all="ignore"):
         value = function(a.data, b.data)[..., 0, 0]
     return constant(value, per_member=True) if a.members or b.members else constant(value[..., 0])
@@ -218,7 +218,9 @@ def _checked(root: Node) -> Node:
     nodes = walk([root])
     if len(nodes) > limits.FORMULA_OPERATIONS:
         raise ScenarioError(f"the formula has over {limits.FORMULA_OPERATIONS:,} operations. Use vectors and sum().")
-    if any(node.constant and not np.isfinite(value_of(node)).all() for node in nodes):
+    numbers = [node.data for node in nodes if node.constant]
+    numbers += [node.data.sum(axis=0) for node in nodes if node.op == "linear"]
+    if not all(np.isfinite(array).all() for array in numbers):
         raise ScenarioError(
             "part of the formula is infinite or not a number whatever the players do. "
             "Look for a division by zero, a huge power, or the log or root of a negative number."

@@ -1,0 +1,25 @@
+import pytest
+
+from formula.random_formulas import SHAPES, Case, random_case
+
+NESTED_TOTALS = [
+    "x[i] * sum(G @ x) + sum(exp(G @ x)) * z",
+    "sum(x / sum(x)) + sum(x**2 / sum(x)) + softmax(x * u)[i] * logsumexp(x)",
+    "cumsum(x)[i] * x[i - 1] * x[0] + max(x) * (W[i] @ x) + x[i] * G[i] @ x**2",
+]
+
+
+@pytest.mark.parametrize("text", NESTED_TOTALS)
+def test_nested_totals(text):
+    Case(text, 3, 2, rank=1).check_against_jax()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_values_deviations_and_derivatives(seed):
+    random_case(seed, SHAPES[:2] + SHAPES[4:5], depth=2).check_against_jax()
+
+
+@pytest.mark.parametrize("first", range(0, 120, 30))
+def test_expectations_are_the_means_over_samples(first):
+    for seed in range(first, first + 30):
+        random_case(seed).check_expectations()
