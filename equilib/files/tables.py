@@ -187,13 +187,15 @@ def _read_body(path: Path, text: str, header: Header) -> list[Cells]:
     """Every column below the header, without the empty rows."""
     import pandas as pd
 
-    width = max(map(len, [header.names, *header.below]))
-    if width * (text.count("\n") - header.line) > limits.ARRAY_ENTRIES:
-        raise ScenarioError(f"'{path}' has more than the limit of {limits.ARRAY_ENTRIES:,} cells.")
     if not header.below:
         raise ScenarioError(f"'{path}' has no rows below its header on line {header.line}.")
     # Empty lines stand in for the header and the titles, so that pandas's messages count lines from the top.
     body = "\n" * header.line + text.split("\n", header.line)[-1]
+    # Rows of delimiters alone count too: pandas would take the surplus cells of a wide first row for an index.
+    first_line = body.lstrip(" \t\n".replace(header.delimiter, "")).partition("\n")[0]
+    width = max(first_line.count(header.delimiter) + 1, *map(len, [header.names, *header.below]))
+    if width * (text.count("\n") - header.line) > limits.ARRAY_ENTRIES:
+        raise ScenarioError(f"'{path}' has more than the limit of {limits.ARRAY_ENTRIES:,} cells.")
     try:
         frame = pd.read_csv(
             io.BytesIO(body.encode()),

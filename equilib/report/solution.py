@@ -62,7 +62,7 @@ def figure_table(
     for group in shown:
         cut = not whole and len(group.values) > 2 * _FIRST_ROWS
         for name, label, values in group.rows(_FIRST_ROWS if cut else None):
-            rows.append([f"{name} {label}".rstrip(), *cells(values)])
+            rows.append([f"{name} ({label})" if label else name, *cells(values)])
         if cut:
             rows.append(["..."] + [""] * (len(columns) - 1))
             first = group.values[:, 0]

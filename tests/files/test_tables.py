@@ -33,6 +33,7 @@ def saved(folder, content):
         CLEAN.replace(",", ", "),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n,,\n  \n"),
+        CLEAN.replace("\n", "\n,,,,,\n"),
         CLEAN.replace("price,load", " Price ,LOAD"),
         "Synthetic data, price, load, and more\n\n" + CLEAN,
         "price,,\n" + CLEAN,

@@ -91,14 +91,14 @@ def test_frames(result):
 
 def test_the_table_gives_the_verdict_and_each_figure(result):
     text = words(result)
-    assert text.index("Found an equilibrium.") < text.index("plant[0,0] [red]<b>North 1.235 0.012 1.210 to 1.259")
+    assert text.index("Found an equilibrium.") < text.index("plant[0,0] ([red]<b>North) 1.235 0.012 1.210 to 1.259")
     for line in ["Binding: grid.", "importer 9 n/a n/a", "price 40.00 0.20", "grid 1.50 0.10", "importer 8 9", "holds"]:
         assert line in text
     assert "by source" not in text
 
 
 def test_what_qualifies_a_result_is_shown(result):
-    assert "plant[1] =1+1 0.75" in words(replace(result, status="not_equilibrium"))
+    assert "plant[1] (=1+1) 0.75" in words(replace(result, status="not_equilibrium"))
     assert "Interrupted" in str(replace(result, status="not_converged", interrupted=True))
     assert "importer 0.010 0.020" in words(
         replace(result, error_parts={**result.error_parts, "data": np.full(5, 0.02)})
