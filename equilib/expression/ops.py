@@ -34,8 +34,10 @@ def make(op: str, args: Sequence[Node], shape: Shape, data: Any = None, members:
     tag: Hashable = data if data is None or isinstance(data, int | tuple) else id(data)
     if isinstance(data, Index) and data.positions.size <= 4096:
         tag = (data.positions.shape, data.positions.tobytes())
-    # A folded node drops its data, whose id could then be reused.
-    return build() if all(arg.constant for arg in args) else shared((op, tuple(args), shape, tag, members), build)
+    # A folded node drops its data, whose id could then be reused. Rows have none, and sharing lets a[i] match a[i].
+    if op != "row" and all(arg.constant for arg in args):
+        return build()
+    return shared((op, tuple(args), shape, tag, members), build)
 
 
 def common_shape(*nodes: Node) -> Shape:

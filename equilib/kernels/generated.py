@@ -9,6 +9,7 @@ from equilib.contracts import Array
 from equilib.expression.nodes import Node, walk
 from equilib.expression.tape import Values
 from equilib.kernels.cache import load_kernel
+from equilib.kernels.savings import cheaper
 from equilib.kernels.source import Pool, Program
 
 # Many lanes hide the latency of arithmetic. A wide game has few samples in a chunk, and needs its scratch small.
@@ -20,7 +21,7 @@ class Kernel:
     def __init__(self, summands: Sequence[Node]) -> None:
         widest = max(node.entries for node in walk(summands, lambda node: not node.random) if node.random)
         self._width = WIDE_LANES if widest > WIDE_ENTRIES else LANES
-        self._program = program = Program(summands, self._width)
+        self._program = program = Program(cheaper(summands), self._width)
         self._function = load_kernel(program.source, self._width)
         self._tables = np.array(program.sizes, np.int64), program.integers.joined(), program.constants.joined()
         self._per_thread = threading.local()

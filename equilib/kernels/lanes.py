@@ -167,7 +167,7 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "negative": lambda a: -0.0 - a,
     "power": _power,
     "square": lambda a: a * a,
-    "hinge_power": lambda u, exponent: _power(_at_least(u, 0.0), exponent),
+    "hinge_power": lambda u, exponent: _power(_at_least(u, 0.0).call("fabs"), exponent),
     "exp": _exp,
     "log": _log,
     "sqrt": lambda a: a.call("sqrt"),

@@ -48,9 +48,11 @@ class Pool:
         self._size = 0
 
     def add(self, array: ArrayLike) -> int:
+        """Returns where the array starts."""
+        start = self._size
         self._parts.append(np.ravel(array))
         self._size += self._parts[-1].size
-        return self._size - self._parts[-1].size
+        return start
 
     def joined(self) -> Any:
         return np.concatenate(self._parts, dtype=self._parts[0].dtype)
