@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from equilib.report import load_result
     from equilib.result import Estimate, Result
     from equilib.scenario import changed, current_value, load
+    from equilib.solving import solve
 
 # Names load on first use, so that `equilib --help` waits for neither NumPy nor Numba.
 _MODULES = {
@@ -25,6 +26,7 @@ _MODULES = {
     "report": ["load_result"],
     "result": ["Estimate", "Result"],
     "scenario": ["changed", "current_value", "load"],
+    "solving": ["solve"],
 }
 
 __all__ = [
@@ -51,6 +53,7 @@ __all__ = [
     "load",
     "load_result",
     "read_columns",
+    "solve",
 ]
 
 

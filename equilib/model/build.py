@@ -85,7 +85,7 @@ class _Builder:
         self._outputs()
         smoothed = self.hidden.smooth_random_kinks([*forces, *reactions, *(q.node for q in self.quantities)])
         count = len(players)
-        model = Model(
+        return Model(
             self.game,
             noise,
             players,
@@ -98,7 +98,6 @@ class _Builder:
             self.scope.versions,
             self.scope.messages,
         )
-        return model
 
     def _chooser(self, name: str, player: Player) -> Chooser:
         with located(f"players.{name}.count"):
@@ -133,9 +132,11 @@ class _Builder:
         force, push = self.hidden.lift_fixed_kinks([objective.gradient, gradient(priced, chooser.y)], chooser)
         loss = self._losses(objective, pieces.get("penalty"), chooser)
         proximal = pieces[ranked[0]] if ranked else Proximal()
-        block = Block("strategy", name, chooser.strategy, members, proximal, start, region.width)
+        block = Block(
+            "strategy", name, chooser.strategy, members, proximal, start, region.width, piece="".join(ranked[:1])
+        )
         participant = Participant(
-            chooser, region, ops.add(force, push), loss, constraints, labels, player.start is not None
+            chooser, region, objective.loss is not None, loss, constraints, labels, player.start is not None
         )
         return participant, block, chooser.settled(force), chooser.settled(ops.add(push, *multipliers))
 
@@ -175,8 +176,9 @@ class _Builder:
         if objective.loss is None or (penalty and not hasattr(penalty.instances[0], "value")):
             return None
         extra = _penalty_value(penalty, chooser) if penalty else ops.ZERO
-        payoff = ops.negative(chooser.settled(ops.add(objective.settled_loss or objective.loss, extra)))
-        self.quantities.append(Quantity("payoffs", chooser.name, payoff))
+        if objective.settled_loss:
+            payoff = ops.negative(chooser.settled(ops.add(objective.settled_loss, extra)))
+            self.quantities.append(Quantity("payoffs", chooser.name, payoff))
         return ops.add(objective.loss, extra) if objective.can_deviate else None
 
     def _constraint(self, text: str, count: int) -> tuple[Node, bool]:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from equilib.expression import ops
-from equilib.expression.nodes import Node, variable
+from equilib.expression.nodes import Node, literal, variable
 from equilib.model.fields import bind
-from equilib.model.inclusion import Block, RandomKink, Role
+from equilib.model.inclusion import UNSMOOTHED, Block, RandomKink, Role
 from equilib.model.objectives import Chooser
 from equilib.model.proximal import Conjugate, PluginProximal, Proximal
 from equilib.model.scope import Scope
@@ -52,12 +52,11 @@ class HiddenPlayers:
                 return node
             gap = node.args[0]
             sharpness = variable(f"sharpness {len(self.kinks)}", gap.shape, gap.members)
-            self.kinks.append(RandomKink(gap, sharpness))
-            return (
-                ops.apply("above", gap, sharpness)
-                if node.op == "above"
-                else ops.apply("ramp", ops.multiply(gap, sharpness))
-            )
+            self.kinks.append(RandomKink(gap, sharpness, is_condition=node.op == "above"))
+            scaled = ops.multiply(gap, sharpness)
+            if node.op == "above":  # unsmoothed, a tie must count as 0 and not as a half
+                scaled = ops.subtract(scaled, ops.multiply(sharpness, literal(2 / UNSMOOTHED)))
+            return ops.apply("ramp", scaled)
 
         return ops.rewrite(roots, smoothed)
 
@@ -71,6 +70,7 @@ class HiddenPlayers:
         settled = owner.settled(operator)
         unknown = variable(f"hidden {len(self.blocks)}", settled.shape)
         start = np.zeros(unknown.size)
-        self.blocks.append(Block(role, name, unknown, max(owner.count, 1), proximal, start, start + width, owner.name))
+        members, piece = max(owner.count, 1), name if role == "piece" else ""
+        self.blocks.append(Block(role, name, unknown, members, proximal, start, start + width, owner.name, piece))
         self.operators.append(settled)
         return owner.each(unknown)

@@ -13,6 +13,7 @@ import numpy as np
 
 from equilib.contracts import Array
 from equilib.expression import ops
+from equilib.expression.derivatives import gradient
 from equilib.expression.nodes import Node, walk
 from equilib.game import Game
 from equilib.model.objectives import Chooser
@@ -21,6 +22,8 @@ from equilib.sampling.expectation import Expectation
 from equilib.sampling.noise import Noise
 
 Role = Literal["strategy", "price", "piece", "kink"]
+
+UNSMOOTHED = 1e300  # the sharpness at which a ramp is a step
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Block:
     start: Array
     width: Array  # of its set; infinite where unbounded
     owner: str = ""  # the player to whom a hidden block belongs; none for a shared constraint
+    piece: str = ""  # the key of the set or penalty that its map stands for
 
     def rows(self, part: Array) -> Array:
         """Its part of `w` as `(members, size)`, or `(points, members, size)`."""
@@ -45,11 +49,31 @@ class Block:
 class Participant:
     chooser: Chooser
     region: Region
-    gradient: Node  # one member's, in terms of `y`, with the reaction of its own constraints
+    minimises: bool  # false if the scenario gives only a gradient formula, which need not come from a loss
     loss: Node | None  # one member's expected loss in deviating to `y`, penalty included
     constraints: list[tuple[Node, bool]]  # rows in terms of `y` that must not be positive, or must be zero
     labels: list[str] | None
     has_start: bool
+
+    @cached_property
+    def violation(self) -> Expectation | None:
+        """The sum of squares by which `y` breaks the constraints, and its gradient."""
+        if not self.constraints:
+            return None
+        broken = (excess if equal else ops.apply("max", excess, ops.ZERO) for excess, equal in self.constraints)
+        squares = ops.add(*(ops.total(ops.apply("power", rows, ops.TWO)) for rows in broken))
+        return Expectation([squares, gradient(squares, self.chooser.y)])
+
+    @cached_property
+    def expected_loss(self) -> Expectation | None:
+        """None too where a sample cannot tell which deviations are allowed."""
+        if self.loss is None or (self.violation and any(term.variables for term in self.violation.terms)):
+            return None
+        return Expectation([self.loss])
+
+    @property
+    def loss_is_separable(self) -> bool:
+        return not (self.expected_loss and any(term.variables for term in self.expected_loss.terms))
 
 
 @dataclass(frozen=True)
@@ -67,6 +91,7 @@ class RandomKink:
 
     gap: Node
     sharpness: Node
+    is_condition: bool  # of an output, so that the equilibrium does not depend on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +135,26 @@ class Model:
     @cached_property
     def start(self) -> Array:
         return np.concatenate([block.start.ravel() for block in self.blocks])
+
+    @cached_property
+    def floor(self) -> Array:
+        """A least scale for each unknown, for those that end at zero."""
+        size = np.where(np.isfinite(self.width), self.width, np.abs(self.start))
+        return (
+            1e-6
+            * np.where(size > 0, np.minimum(size, 1.0), 1.0)
+            * np.where(np.arange(len(size)) < self.coordinates, 1, 1e-12)
+        )
+
+    @cached_property
+    def terms(self) -> tuple[Node, ...]:
+        """Everything whose mean over the samples is needed."""
+        return tuple(dict.fromkeys(self.operator.terms + self.reported.terms))
+
+    @cached_property
+    def is_separable(self) -> bool:
+        """Whether the operator sees the samples only through means of the noise alone."""
+        return not any(term.variables for term in self.operator.terms)
 
     @cached_property
     def width(self) -> Array:

@@ -55,8 +55,8 @@ class Objective:
     """One member's, in terms of `y`."""
 
     gradient: Node
-    loss: Node | None = None
-    settled_loss: Node | None = None  # a cheaper way to the loss where nobody deviates
+    loss: Node | None = None  # up to a constant
+    settled_loss: Node | None = None  # where nobody deviates, if its level is known
     can_deviate: bool = True
 
 
@@ -78,7 +78,7 @@ def from_loss_formula(loss: Node, chooser: Chooser) -> Objective:
     deviated = chooser.deviated(ops.reshape(loss, ()))
     if chooser.y.data not in deviated.variables:
         raise ScenarioError(f"does not depend on the player's own strategy. Mention '{chooser.name}' in it.")
-    return Objective(gradient(deviated, chooser.y), deviated)
+    return Objective(gradient(deviated, chooser.y), deviated, deviated)
 
 
 def from_gradient_formula(field: Node, chooser: Chooser) -> Objective:
@@ -120,11 +120,15 @@ class PluginCall:
         return (np.stack(results, axis=-2) if len(results) > 1 else results[0][..., None, :])[..., None, :, :]
 
 
+# Integrates a gradient along a deviation. The weights are positive, so a loss that only rises never shows a gain.
+_QUADRATURE = [((at + 1) / 2, weight / 2) for at, weight in zip(*np.polynomial.legendre.leggauss(3), strict=True)]
+
+
 class _PluginLoss:
     """A loss plugin with every optional method filled in."""
 
     def __init__(self, bound: Bound, chooser: Chooser) -> None:
-        self._bound, self._count = bound, chooser.count
+        self._bound = bound
         self.instance = validated_instance(bound, chooser.strategy.shape)
         self.members = (chooser.count,) if chooser.count else ()
 
@@ -135,15 +139,17 @@ class _PluginLoss:
         return self._bound.checked(method, (samples, *self.members), *args)
 
     def deviation(self, y: Array, x: Array, z: Any, samples: int) -> Array:
-        if not self._count:
-            return self.value(y, z, samples)
         if hasattr(self.instance, "deviation"):
             return self._per_member(self.instance.deviation, samples, y, x, z)
-        losses = np.empty((samples, self._count))
-        for member in range(self._count):
-            profile = x.copy()
-            profile[member] = y[member]
-            losses[:, member] = self.value(profile, z, samples)[:, member]
+        losses = np.empty((samples, *self.members))
+        for member in np.ndindex(self.members):
+            move = np.zeros_like(x)
+            move[member] = (y - x)[member]
+            if hasattr(self.instance, "value"):
+                losses[:, *member] = self.value(x + move, z, samples)[:, *member]
+            else:
+                slopes = (weight * self.gradient(x + at * move, z, samples) * move for at, weight in _QUADRATURE)
+                losses[:, *member] = sum(slope.reshape(samples, -1).sum(axis=1) for slope in slopes)
         return losses
 
     def gradient(self, x: Array, z: Any, samples: int) -> Array:
@@ -162,7 +168,7 @@ class _PluginLoss:
 
 
 # Without a `deviation` method each member costs a call, so larger groups are judged by their gradients alone.
-_MOST_MEMBERS_ONE_BY_ONE = 200
+_MOST_MEMBERS_ONE_BY_ONE = 20
 
 
 def from_plugin(bound: Bound, chooser: Chooser) -> Objective:
@@ -180,12 +186,9 @@ def from_plugin(bound: Bound, chooser: Chooser) -> Objective:
         return chooser.each(ops.make("call", [*strategies, *inputs], shape, function))
 
     x = chooser.strategy
-    field = call(plugin.gradient, [x], x.shape)
-    if not hasattr(plugin.instance, "value"):
-        return Objective(field)
     return Objective(
-        field,
+        call(plugin.gradient, [x], x.shape),
         call(plugin.deviation, [chooser.stacked(chooser.y), x], plugin.members),
-        call(plugin.value, [x], plugin.members),
+        call(plugin.value, [x], plugin.members) if hasattr(plugin.instance, "value") else None,
         can_deviate=hasattr(plugin.instance, "deviation") or chooser.count <= _MOST_MEMBERS_ONE_BY_ONE,
     )

@@ -36,6 +36,10 @@ class Proximal:
     convex = True
     is_set = True
 
+    @property
+    def is_identity(self) -> bool:
+        return type(self) is Proximal
+
     def __call__(self, y: Array, step: Array) -> Array:
         """`y` may have leading axes."""
         return y

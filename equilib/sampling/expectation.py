@@ -71,6 +71,8 @@ class Linear:
         self._tape = Tape(self._whole.roots, given=set(self._at_point).__contains__)
         self._terms = [term for term in self._whole.terms if term.variables & names]
         self.widest = self._tape.widest
+        self.is_differenced = any(SECANT_STEP.data in root.variables for root in self._whole.roots)
+        self.is_random = bool(self._whole.terms)
 
     def at(self, values: Values, sample: Sample) -> Callable[..., Array]:
         """A function of the changes by source and, where plugins are differenced, of the step to take along them."""
@@ -83,9 +85,12 @@ class Linear:
         return apply
 
 
-def per_sample(terms: tuple[Node, ...], values: Values, sample: Sample) -> Iterator[dict[Node, Array]]:
-    """Each term's value in each sample, some samples at a time."""
+def per_sample(
+    terms: tuple[Node, ...], values: Values, sample: Sample, width: int = 1
+) -> Iterator[tuple[int, dict[Node, Array]]]:
+    """Each term's value in each sample, in counted batches that suit a reader who makes `width` numbers of each."""
     sums = sums_of(terms)
     fixed = dict(zip(sums.fixed, sums.prepare(values), strict=True))
-    for noise in sample.batches(sums.noise, max(TAPE_NUMBERS // sums.tape.widest, 64)):
-        yield dict(zip(terms, sums.tape({**fixed, **noise}), strict=True))
+    width = max(width, sums.tape.widest)
+    for noise in sample.batches(sums.noise, max(TAPE_NUMBERS // width, min(2**21 // width, 256), 1)):
+        yield noise[sums.noise[0]].shape[-1], dict(zip(terms, sums.tape({**fixed, **noise}), strict=True))

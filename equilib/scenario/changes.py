@@ -14,7 +14,7 @@ from equilib.contracts import Array
 from equilib.errors import ScenarioError, located, unknown
 from equilib.expression.nodes import value_of
 from equilib.game import Game
-from equilib.model import build_model
+from equilib.solving import checked_model
 from equilib.model.scope import Scope
 from equilib.registry import load_registry
 from equilib.schema import validated
@@ -33,7 +33,7 @@ def changed(game: Game, changes: Mapping[str, Any]) -> Game:
     for path in sorted(changes, key=lambda path: "[" in path):
         with located(path, game.file):
             game = _Input.find(game, path).replaced(changes[path])
-    build_model(game)
+    checked_model(game)
     return game
 
 

@@ -1,0 +1,1 @@
+"""From an estimate to error bars and a verdict."""

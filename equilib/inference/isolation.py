@@ -1,0 +1,46 @@
+"""Whether an equilibrium has others arbitrarily near it."""
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.linearise.local import Local
+from equilib.solvers.newton import Root, find_root
+
+_DAMPING = 1e-8
+_SINGULAR = 1e-2  # with that damping, a scaled singular value under 1e-6
+
+
+def null_part(local: Local, v: Array) -> Array:
+    """Of a random direction, the part that the Newton matrix at `v` does not resist, in units of the scale."""
+    system = local.system_at(v, _DAMPING)
+    direction = np.random.default_rng(0).uniform(0.5, 1.5, len(v)) * np.resize([1, -1, 1, 1, -1], len(v)) * local.scale
+    unresisted = (direction - system.solve(local.system_at(v, 0.0) @ direction, 1e-10)) / local.scale
+    return np.where((np.abs(unresisted) > _SINGULAR) & system.is_exact, unresisted, 0.0)
+
+
+def flat_direction(root: Root) -> Array | None:
+    """A direction in which the strategies can slide and still solve the inclusion."""
+    local, strategies = root.local, slice(root.field.model.coordinates)
+    assert local
+    v = root.w - local.steps * root.field(root.w)
+    # A constraint with a price of zero holds nothing in place, so look on both sides of it.
+    nudge = 1e-7 * local.scale * np.random.default_rng(1).uniform(0.5, 1.5, len(v))
+    is_weak = not np.allclose(
+        *(local.system_at(v + s * nudge).project(nudge.copy()) for s in (1, -1)), rtol=1e-3, atol=0
+    )
+    for nearby in (v + nudge, v - nudge, v + nudge * np.resize([1, -1], len(v))) if is_weak else (v,):
+        null = null_part(local, nearby)
+        if not null[strategies].any():
+            continue
+        for length in (1e-2, -1e-2, 1e-4, -1e-4):
+            step = length * null * local.scale / np.abs(null[strategies]).max()
+            other = find_root(root.field, local.model.proximal(root.w + step, 1e-30 * local.steps), most_steps=40)
+            if other.converged and np.abs((other.w - root.w) / local.scale)[strategies].max() > 0.1 * abs(length):
+                return null
+    return None
+
+
+def is_flat(local: Local, error: Array, change: Array) -> bool:
+    """Whether the solution slid freely on its way to `w + change`, where this error in the operator puts it."""
+    v = local.system.v + (change - local.steps * (local.jacobian @ change + error)) / 2
+    return bool(null_part(local, v)[: local.model.coordinates].any())

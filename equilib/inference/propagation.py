@@ -1,0 +1,88 @@
+"""How an error in the means of the terms reaches the *figures*: the unknowns, followed by the reported quantities."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from equilib.contracts import Array
+from equilib.expression.nodes import Node
+from equilib.expression.tape import Values
+from equilib.linearise.field import Field
+from equilib.linearise.local import linearise
+from equilib.solvers.fit import Fit
+
+_TOLERANCE = 1e-3  # of iterative solves: far below the error of an estimated variance
+
+
+@dataclass(frozen=True)
+class ErrorSource:
+    """One independent source of error."""
+
+    variance: Array  # of each figure
+    freedom: Array  # the degrees of freedom of that estimate
+    factor: Array  # the error in the operator is this matrix times independent standard normals
+    problem: str = ""  # why no interval can be trusted, if so
+
+
+class Propagation:
+    def __init__(self, fit: Fit, samples: int) -> None:
+        """Derivatives that vary by sample are averaged over this many."""
+        assert fit.root.local
+        self.model, self.w, scale = fit.root.field.model, fit.root.w, fit.root.local.scale
+        pooled = {term: moments for term, moments in fit.moments.items() if not term.variables}
+        self.field = replace(fit.root.field, sample=replace(fit.sample.head(samples), known=pooled), plane=None)
+        if not fit.atoms:
+            self.field = self.field.adapted(self.w, scale)
+        self.local = linearise(self.field, self.w, fit.root.field(self.w), scale)
+        self.slopes = self.field.derivative(self.model.reported, self.w, scale)
+        self.values = Field(self.model, fit.sample).values(self.w) if not fit.atoms else self.field.values(self.w)
+        self._operator_error = self.model.operator.response.at(self.values, self.field.sample)
+        self._own_error = self.model.reported.response.at(self.values, self.field.sample)
+        self.size = self.model.dimension + self.model.reported.size
+
+    @property
+    def is_dense(self) -> bool:
+        return self.local.jacobian.matrix is not None
+
+    @cached_property
+    def response(self) -> Array:
+        """`-S`, for a dense game."""
+        return self.local.system.response(np.eye(self.model.dimension))
+
+    @cached_property
+    def centers(self) -> dict[Node, Array]:
+        """The mean of each term."""
+        return self.field.sample.means(self.model.terms, self.values)
+
+    def moved(self, error: Array) -> Array:
+        """The change in the unknowns for columns of error in the operator."""
+        return self.response @ error if self.is_dense else self.local.system.response(error, _TOLERANCE)
+
+    def direct(self, deviations: Values) -> tuple[Array, Array]:
+        """The errors in the operator and in the quantities at a fixed point, given each term's."""
+        operator, own = self._operator_error(deviations), self._own_error(deviations)
+        columns = max(operator.shape[1], own.shape[1])
+        return np.broadcast_to(operator, (len(operator), columns)), np.broadcast_to(own, (len(own), columns))
+
+    def figures(self, operator: Array, own: Array | float = 0.0) -> Array:
+        moved = self.moved(operator)
+        return np.concatenate([moved, self.slopes @ moved + own])
+
+    def varying(self, variance: Array) -> Array:
+        """Which strategies have a variance beyond rounding. The others are held by constraints."""
+        strategies = slice(self.model.coordinates)
+        relative = np.sqrt(variance[strategies]) / self.local.scale[strategies]
+        held = self.local.system.project(np.random.default_rng(0).uniform(1, 2, len(self.w)))[strategies] == 0
+        return np.flatnonzero((relative > max(1e-4 * min(relative.max(), 1e-3), 1e-13)) & ~held)  # type: ignore[return-value]
+
+
+def square_root(covariance: Array) -> Array:
+    """A factor with as few columns as the rank, found on correlations so that units do not matter."""
+    spread = np.sqrt(np.diag(covariance))
+    safe = np.where(spread > 0, spread, 1.0)
+    triangle, order, rank, _ = dpstrf(covariance / np.outer(safe, safe), tol=1e-13, lower=True)
+    factor = np.zeros((len(spread), max(rank, 1)))
+    factor[order - 1, :rank] = np.tril(triangle)[:, :rank]
+    return factor * spread[:, None]

@@ -1,0 +1,159 @@
+"""The error that comes from drawing finitely many samples."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.expression.nodes import Node
+from equilib.inference.propagation import ErrorSource, Propagation, square_root
+from equilib.sampling.expectation import per_sample
+from equilib.sampling.sample import Span
+from equilib.solvers.fit import Fit
+
+_MOST_SAMPLES = 50_000_000
+_PRECISION = 0.05  # wanted of each variance
+_KEPT_COLUMNS = 40
+
+
+@dataclass
+class _Powers:
+    """Sums over columns of errors, each column the mean of `batch` samples."""
+
+    count: int
+    first: Array
+    second: Array
+    fourth: Array
+    largest: Array
+    operator: Array  # if dense, products of the operator's errors, bordered by their sums; else a few columns
+    terms: dict[Node, Array]  # squared errors of each term
+
+    @classmethod
+    def of(cls, propagation: Propagation, deviations: dict[Node, Array], count: int) -> "_Powers":
+        operator, own = (np.broadcast_to(a, (len(a), count)) for a in propagation.direct(deviations))
+        figures = propagation.figures(operator, own)
+        first, squares = figures.sum(axis=1), np.square(figures, out=figures)
+        if propagation.is_dense:
+            bordered = np.concatenate([operator, np.ones((1, count))])
+            operator = bordered @ bordered.T
+        terms = {term: np.einsum("...s,...s->...", deviation, deviation) for term, deviation in deviations.items()}
+        fourth = np.einsum("fs,fs->f", squares, squares)
+        return cls(count, first, squares.sum(axis=1), fourth, squares.max(axis=1), operator, terms)
+
+    def add(self, other: "_Powers", *, dense: bool) -> "_Powers":
+        if dense:
+            operator = self.operator + other.operator
+        else:
+            operator = np.hstack([self.operator, other.operator]) if self.count < _KEPT_COLUMNS else self.operator
+        return _Powers(
+            self.count + other.count,
+            self.first + other.first,
+            self.second + other.second,
+            self.fourth + other.fourth,
+            np.maximum(self.largest, other.largest),
+            operator,
+            {term: total + other.terms[term] for term, total in self.terms.items()},
+        )
+
+    @property
+    def variance(self) -> Array:
+        return np.maximum(self.second - self.first**2 / self.count, 0) / (self.count - 1)
+
+    @property
+    def imprecision(self) -> Array:
+        """The relative standard error of each variance."""
+        return np.sqrt(np.maximum(np.nan_to_num(self.fourth / self.second**2) - 1 / self.count, 1e-12))
+
+
+def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
+    """From a subsample, which grows while it is too imprecise or has missed variance that all the samples show."""
+    total, dense = fit.sample.count, propagation.is_dense
+    if dense:
+        batch, count = 1, min(total, int(np.clip(max(total / 50, 1e5 / propagation.size), 4000, 20_000)))
+        while True:
+            powers = _each_sample(fit, propagation, count)
+            shortfall = np.max(powers.imprecision[propagation.varying(powers.variance)], initial=0) / _PRECISION
+            wanted = total if _missed_variance(fit, powers, 1) else count * (2 * shortfall**2 if shortfall > 1 else 1)
+            if (wanted := int(min(wanted, total, _MOST_SAMPLES))) <= count:
+                break
+            count = wanted
+    else:
+        columns = min(int(np.clip(total / 200, 128, 1000)), total)
+        powers = _batch_means(fit, propagation, columns, batch := min(total // columns, 8))
+        if _missed_variance(fit, powers, batch):
+            powers = _batch_means(fit, propagation, columns, batch := total // columns)
+    if dense:
+        products, sums = powers.operator[:-1, :-1], powers.operator[:-1, -1]
+        covariance = (products - np.outer(sums, sums) / powers.count) / (powers.count - 1)
+        np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0))
+        factor = square_root(np.nan_to_num(covariance) / total)
+    else:
+        factor = powers.operator * np.sqrt(batch / total / powers.operator.shape[1])
+    freedom = np.minimum(2 / powers.imprecision**2, powers.count - 1)
+    return ErrorSource(powers.variance * batch / total, freedom, factor, _heavy_tails(propagation, powers))
+
+
+def _each_sample(fit: Fit, propagation: Propagation, count: int) -> _Powers:
+    centers, terms = propagation.centers, propagation.model.terms
+    propagation.response  # noqa: B018 (computed once, before the threads need it)
+
+    def over(spans: list[Span]) -> _Powers:
+        batches = per_sample(terms, propagation.values, fit.sample.part(*spans), propagation.size)
+        each = (_Powers.of(propagation, {t: batch[t] - centers[t] for t in terms}, size) for size, batch in batches)
+        return _total(each, dense=True)
+
+    return _total(fit.sample.workers.map(over, fit.sample.head(count).tasks()), dense=True)
+
+
+def _batch_means(fit: Fit, propagation: Propagation, columns: int, batch: int) -> _Powers:
+    """Each column costs an iterative solve, so there are few. Means of batches are nearer to normal than samples."""
+    centers, terms = propagation.centers, propagation.model.terms
+    stream = (*fit.sample.spans[0].stream, "errors")
+
+    def over(numbers: range) -> _Powers:
+        samples = [fit.sample.part(Span((*stream, k), 0, batch)) for k in numbers]
+        means = [sample.means(terms, propagation.values) for sample in samples]
+        deviations = {t: np.concatenate([mean[t] for mean in means], axis=-1) - centers[t] for t in terms}
+        return _Powers.of(propagation, deviations, len(numbers))
+
+    stride = int(np.clip(2**17 // propagation.model.dimension, 4, 32))
+    groups = [range(start, min(start + stride, columns)) for start in range(0, columns, stride)]
+    return _total(fit.sample.workers.map(over, groups), dense=False)
+
+
+def _total(each: Iterable[_Powers], *, dense: bool) -> _Powers:
+    return reduce(lambda a, b: a.add(b, dense=dense), each)
+
+
+def _missed_variance(fit: Fit, powers: _Powers, batch: int) -> bool:
+    """Whether a term varies more over all the samples than over the subsample, as when it has rare large values."""
+    for term, (mean, square) in fit.moments.items():
+        seen = powers.terms[term] * batch / powers.count
+        # A term that moves with the iterates varies a little more along them than at the estimate.
+        margin = (1.15 if term.variables else 1.05) + 5 * np.sqrt(2 / powers.count)
+        missed = square - mean**2 > margin * seen + 1e-10 * square
+        if missed.mean() > (0.02 if batch > 1 else 0):
+            return True
+    return False
+
+
+def _heavy_tails(propagation: Propagation, powers: _Powers) -> str:
+    model, advice = (
+        propagation.model,
+        "Draw more samples if such values are merely rare; else lighten the noise's tails.",
+    )
+    for term in model.operator.terms:
+        if (law := model.noise.laws.get(term.args[0])) and law.moments <= 2:
+            return (
+                f"The tails of '{term.args[0].data}' are too heavy for an interval: its variance is infinite. "
+                "Give it a law with a finite variance, such as student_t with df above 2."
+            )
+    varying = propagation.varying(powers.variance)
+    shares = powers.largest[varying] / powers.second[varying]
+    heavy = shares > max(0.1, 30 / powers.count)
+    if not heavy.any() or (not propagation.is_dense and heavy.mean() < 0.05):
+        return ""
+    name = model.names[varying[shares.argmax()]]
+    return f"The tails are too heavy for an interval: one sample holds {shares.max():.0%} of the variance of {name}. {advice}"

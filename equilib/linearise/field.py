@@ -1,0 +1,102 @@
+"""The mean operator `F` over one sample, as a function of the unknowns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.expression.nodes import Node
+from equilib.linearise.jacobian import Jacobian, along, is_dense
+from equilib.linearise.smoothing import unsmoothed, windows
+from equilib.model import Model
+from equilib.sampling.expectation import Expectation, per_sample
+from equilib.sampling.sample import Sample
+
+_DIFFERENCE = 1e-5  # of a coordinate's scale, for the derivative of a smooth plugin
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A linear stand-in for the operator."""
+
+    anchor: Array
+    value: Array
+    jacobian: Jacobian
+
+
+@dataclass(frozen=True)
+class Field:
+    model: Model
+    sample: Sample
+    sharpness: Mapping[Node, Array] = field(default_factory=dict)  # of the random kinks; unsmoothed if left out
+    secants: Array | None = None  # widths of differences, for a plugin whose gradient jumps
+    plane: Plane | None = None  # replaces such a gradient, whose sample mean is a staircase
+    offset: Array | None = None
+
+    def values(self, w: Array) -> dict[Node, Array]:
+        return {**self.model.values(w), **(self.sharpness or unsmoothed(self.model))}
+
+    def __call__(self, w: Array) -> Array:
+        if self.plane:
+            value = along(self.plane.value, w) + self.plane.jacobian @ (w - along(self.plane.anchor, w))
+        else:
+            value = self.model.operator(self.values(w), self.sample)
+            value = value[:, 0] if w.ndim == 1 else np.broadcast_to(value, w.shape)
+        return value if self.offset is None else value + along(self.offset, w)
+
+    def jacobian(self, w: Array, scale: Array, *, dense: bool = True) -> Jacobian:
+        return self.plane.jacobian if self.plane else self.derivative(self.model.operator, w, scale, dense=dense)
+
+    def derivative(self, of: Expectation, w: Array, scale: Array, *, dense: bool = True) -> Jacobian:
+        model, linear = self.model, of.derivative
+        change = linear.at(self.values(w), self.sample)
+        widths = np.maximum(_DIFFERENCE * scale, 0 if self.secants is None else self.secants)[:, None]
+
+        def apply(v: Array) -> Array:
+            if not linear.is_differenced:
+                return change(model.values(v))
+            reach = np.abs(v / widths).max(axis=0)
+            return change(model.values(v), 1 / np.where(reach > 0, reach, 1.0)[None, :, None])
+
+        dense = dense and is_dense(model) and of.size * model.dimension <= 2**24
+        return Jacobian(apply, model.dimension, max(linear.widest, model.dimension), dense=dense)
+
+    def adapted(self, w: Array, scale: Array, slack: float = 1.0) -> "Field":
+        """With kinks smoothed to suit `w`. A width within a factor `slack` of the right one is kept."""
+        changes: dict[str, object] = {}
+        if self.model.kinks:
+            wanted = {node: window.sharpness for node, window in windows(self.model, self.sample, w).items()}
+            changes["sharpness"] = {node: _kept(self.sharpness.get(node), new, slack) for node, new in wanted.items()}
+        if self.secants is not None and not self.plane:
+            changes["secants"] = _kept(self.secants, self._secant_widths(w, scale), slack)
+        return replace(self, **changes) if changes else self  # type: ignore[arg-type]
+
+    def spread(self, w: Array) -> Array:
+        """The mean absolute deviation of one sample's operator."""
+        operator, values, head = self.model.operator, self.values(w), self.sample.head(2000)
+        if not operator.terms:
+            return np.zeros(len(w))
+        means, respond = head.means(operator.terms, values), operator.response.at(values, head)
+        batches = per_sample(operator.terms, values, head)
+        deviations = ({term: batch[term] - means[term] for term in means} for _, batch in batches)
+        return np.sum([np.abs(respond(batch)).sum(axis=1) for batch in deviations], axis=0) / head.count  # type: ignore[no-any-return]
+
+    def _secant_widths(self, w: Array, scale: Array) -> Array:
+        """Wide enough to move a coordinate's own operator by a quarter of its spread."""
+        assert self.secants is not None
+        target = 0.25 * self.spread(w)
+        widths = np.where(self.secants > 0, self.secants, 0.05 * scale)
+        for _ in range(6):
+            jacobian = replace(self, secants=widths).jacobian(w, scale)
+            slopes = np.diag(jacobian.matrix) if jacobian.matrix is not None else jacobian @ widths / widths
+            factor = np.where(target > 0, np.clip(target / np.abs(slopes * widths), 0.2, 3), 1.0)
+            # The root damps the swings of a staircase, whose slope is now zero and now huge.
+            widths = widths * factor**0.7
+            if np.abs(np.log(factor)).max() < 0.2:
+                break
+        return np.asarray(widths)
+
+
+def _kept(old: Array | None, new: Array, slack: float) -> Array:
+    return new if old is None else np.where((new <= slack * old) & (old <= slack * new), old, new)

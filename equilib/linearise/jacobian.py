@@ -1,0 +1,52 @@
+"""The Jacobian `J` of the mean operator: a matrix where the game is small enough, and products otherwise."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from equilib import limits
+from equilib.contracts import Array
+from equilib.model import Model
+
+_PRODUCT_NUMBERS = 2**19  # in the widest array of one batch of products
+
+
+def is_dense(model: Model) -> bool:
+    return model.coordinates <= limits.DENSE_COORDINATES and model.dimension <= 2 * limits.DENSE_COORDINATES
+
+
+def along(vector: Array, like: Array) -> Array:
+    """Shapes a vector over the unknowns to broadcast against one point, or against columns."""
+    return vector if like.ndim == 1 else vector[:, None]
+
+
+class Jacobian:
+    def __init__(self, apply: Callable[[Array], Array], unknowns: int, widest: int, *, dense: bool) -> None:
+        """`apply` maps columns to columns, through arrays of up to `widest` numbers a column."""
+        self._apply, self._stride = apply, max(_PRODUCT_NUMBERS // widest, 1)
+        self.matrix: Array | None = None
+        if dense:
+            self.matrix = self @ np.eye(unknowns)
+
+    def __matmul__(self, v: Array) -> Array:
+        if self.matrix is not None:
+            return self.matrix @ v
+        if v.ndim == 1:
+            return self._apply(v[:, None])[:, 0]
+        parts = [self._apply(v[:, k : k + self._stride]) for k in range(0, v.shape[1], self._stride)]
+        product = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+        return product if product.shape[1] == v.shape[1] else np.zeros((len(product), v.shape[1]))
+
+    def magnitude(self, v: Array) -> Array:
+        """`abs(J) @ abs(v)`, or without the matrix a stand-in that few cancellations can hide."""
+        if self.matrix is not None:
+            return np.abs(self.matrix) @ np.abs(v)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(v), 3))
+        signs[:, 0] = 1
+        return np.asarray(np.abs(self @ (v[:, None] * signs)).max(axis=1))
+
+    def own_blocks(self, members: int, part: slice) -> Array:
+        """Each member's derivative in its own unknowns, of shape `(members, size, size)`. Needs the matrix."""
+        assert self.matrix is not None
+        size = (part.stop - part.start) // members
+        return np.asarray(np.einsum("mamb->mab", self.matrix[part, part].reshape(members, size, members, size)))

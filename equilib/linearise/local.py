@@ -1,0 +1,89 @@
+"""The inclusion linearised at one point, and its solution by a semismooth Newton method."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.linearise.field import Field
+from equilib.linearise.jacobian import Jacobian, along
+from equilib.linearise.scales import steps_and_scale
+from equilib.linearise.system import LEAST_DAMPING, System
+from equilib.model import Model
+
+_MOST_STEPS = 25
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True)
+class Move:
+    """A solution of the linearised inclusion."""
+
+    w: Array
+    system: System
+
+
+@dataclass(frozen=True)
+class Local:
+    """`0 in value + J (x - w) + df(x)`."""
+
+    model: Model
+    w: Array
+    value: Array
+    jacobian: Jacobian
+    steps: Array
+    scale: Array
+    diagonal: Array
+
+    @cached_property
+    def system(self) -> System:
+        return self.system_at(self.w - self.steps * self.value)
+
+    def system_at(self, v: Array, damping: Array | float = LEAST_DAMPING) -> System:
+        return System(self.model, self.jacobian, self.steps, self.scale, v, damping)
+
+    def forward_backward(self, x: Array, value: Array, damping: Array | float = LEAST_DAMPING) -> tuple[Array, Array]:
+        """A step from `x`, where the operator is `value`, with a pull back to `w`: before and after projection."""
+        shrink, w = np.ones(len(x)) / (1 + damping), along(self.w, x)
+        v = w + (x - w - along(self.steps, x) * value) * along(shrink, x)
+        return v, self.model.proximal(v, self.steps * shrink)
+
+    def solve(self, damping: Array | float = LEAST_DAMPING, tolerance: float = 1e-6) -> Move | None:
+        """None if Newton's method stalls, which more damping always cures."""
+
+        def residual_at(x: Array) -> tuple[Array, Array, Array]:
+            v, projected = self.forward_backward(x, self.value + self.jacobian @ (x - self.w), damping)
+            return v, projected, x - projected
+
+        x = self.w
+        v, projected, residual = residual_at(x)
+        # One set of weights for the whole solve, or residuals could not be compared.
+        weights = 1 / (self.scale + np.abs(residual))
+        norms = [float(np.linalg.norm(residual * weights))]
+        for _ in range(_MOST_STEPS):
+            system = self.system_at(v, damping)
+            direction = -system.solve(residual, tolerance / 10)
+            # The first steps may raise the residual, as they often must on the way to the right active set.
+            limit = np.inf if len(norms) < 3 else max(norms[-3:]) * 0.9999
+            for length in (1, 0.5, 0.2, 0.05, 0.005):
+                v, projected, residual = residual_at(x + length * direction)
+                if (norm := float(np.linalg.norm(residual * weights))) < limit:
+                    break
+            else:
+                return None
+            x = x + length * direction
+            norms.append(norm)
+            negligible = np.abs(residual) <= _ROUNDING * (self.scale + np.abs(v - self.w))
+            if np.linalg.norm((residual * weights)[~negligible]) <= tolerance * norms[0]:
+                return Move(projected, system)
+        return None
+
+
+def linearise(field: Field, w: Array, value: Array | None = None, scale: Array | None = None) -> Local:
+    """`scale` is an earlier one, which sets the width of a plugin's differences."""
+    value = field(w) if value is None else value
+    jacobian = field.jacobian(
+        w, np.maximum(np.abs(w), 1e6 * field.model.floor) if scale is None else np.maximum(np.abs(w), scale)
+    )
+    return Local(field.model, w, value, jacobian, *steps_and_scale(field.model, w, value, jacobian))

@@ -1,0 +1,81 @@
+"""Steps and scales in each unknown's own units, so that nothing depends on how payoffs or strategies are measured."""
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.linearise.jacobian import Jacobian
+from equilib.model import Model
+
+_SAMPLED_DIAGONALS = 4
+
+
+def steps_and_scale(model: Model, w: Array, value: Array, jacobian: Jacobian) -> tuple[Array, Array, Array]:
+    """The step `T`, the size of a change that would matter, and the diagonal of `J`."""
+    floor = model.floor
+    diagonal = _diagonal(model, jacobian, np.maximum(np.abs(w), floor))
+    rounding = jacobian.magnitude(w)
+    force = np.maximum(np.abs(value), rounding)
+    # A loss that is nearly linear has no step of its own: one that crosses the set is long enough.
+    stiffness = _shared(model, np.maximum(_own_curvature(model, jacobian, diagonal), force / model.width))
+    extent = np.where(np.isfinite(model.width), model.width, _shared(model, np.maximum(np.abs(w), 1e6 * floor)))
+    fallback = _shared(model, np.where(force > 0, force, 1.0) / extent)
+    strategies = np.arange(len(w)) < model.coordinates
+    steps = 1 / np.where(stiffness > 0, stiffness, fallback)
+    if not strategies.all():
+        coupling = _shared(model, np.maximum(_coupling(model, jacobian, steps * strategies), stiffness))
+        steps = np.where(strategies, steps, 1 / np.where(coupling > 0, coupling, fallback))
+    return steps, _shared(model, np.maximum(np.maximum(np.abs(w), steps * rounding), floor)), diagonal
+
+
+def _shared(model: Model, vector: Array) -> Array:
+    """A map that is not separable needs one value for all of a member's unknowns: the largest."""
+    vector = vector.copy()
+    for block, part in model.parts:
+        if not block.proximal.separable:
+            rows = vector[part].reshape(block.members, -1)
+            rows[...] = rows.max(axis=1, keepdims=True)
+    return vector
+
+
+def _own_curvature(model: Model, jacobian: Jacobian, diagonal: Array) -> Array:
+    curvature = np.abs(diagonal)
+    for block, part in model.parts:
+        if not block.proximal.separable and jacobian.matrix is not None:
+            curvature[part] = np.abs(jacobian.own_blocks(block.members, part)).sum(axis=2).ravel()
+        if not block.proximal.convex:
+            curvature[part] *= 4  # a long step could land nearer to the far side of the set
+    return curvature
+
+
+def _diagonal(model: Model, jacobian: Jacobian, size: Array) -> Array:
+    if jacobian.matrix is not None:
+        return np.diag(jacobian.matrix).copy()
+    # Row norms follow the diagonal up to a factor, which a few exact entries of each block then fix.
+    diagonal = np.zeros(model.dimension)
+    rng = np.random.default_rng(0)
+    for _, part in model.parts[: len(model.players)]:
+        count = part.stop - part.start
+        probes = np.zeros((model.dimension, 8 + _SAMPLED_DIAGONALS))
+        chosen, columns = part.start + rng.integers(count, size=_SAMPLED_DIAGONALS), np.arange(-_SAMPLED_DIAGONALS, 0)
+        probes[part, :8] = rng.choice([-1.0, 1.0], (count, 8))
+        probes[chosen, columns] = 1
+        products = jacobian @ (probes * size[part].mean())
+        norms = np.sqrt(np.mean(products[:, :8] ** 2, axis=1))
+        ratios = products[chosen, columns] / np.where(norms[chosen] > 0, norms[chosen], 1)
+        typical = np.exp(np.log(norms[part][norms[part] > 0]).mean()) if norms[part].any() else 1.0
+        # The norms are noisy, so only those that are far from typical are believed.
+        believed = np.clip(typical, norms[part] / 2, norms[part] * 2)
+        diagonal[part] = np.median(ratios) * believed / size[part].mean()
+    return diagonal
+
+
+def _coupling(model: Model, jacobian: Jacobian, steps: Array) -> Array:
+    """How strongly a hidden player's move comes back to it through the strategies."""
+    if jacobian.matrix is not None:
+        return np.asarray(np.abs(jacobian.matrix * jacobian.matrix.T) @ steps)
+    coupling = np.zeros(model.dimension)
+    for _, part in model.parts[len(model.players) :]:
+        probes = np.zeros((model.dimension, 4))
+        probes[part] = np.random.default_rng(0).choice([-1.0, 1.0], (part.stop - part.start, 4))
+        coupling[part] = np.abs(jacobian @ (steps[:, None] * (jacobian @ probes)))[part].max(axis=1)
+    return coupling

@@ -1,0 +1,89 @@
+"""The Newton matrix `M = I - D (I - T J)`, where `D` is the derivative of the proximal map."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetrs
+
+from equilib.contracts import Array
+from equilib.linearise.jacobian import Jacobian, along
+from equilib.model import Model
+from equilib.model.inclusion import own_steps
+
+# Always added, so that dependent constraints and flat directions leave the matrix invertible.
+LEAST_DAMPING = 1e-10
+
+_FACTORISED_FIRST = 400  # above this dimension a few products are tried before a factorisation
+_KRYLOV_NUMBERS = 2**18
+
+
+class System:
+    """At the point `v` before projection, for the operator with `damping / T` added to the diagonal of `J`."""
+
+    def __init__(
+        self, model: Model, jacobian: Jacobian, steps: Array, scale: Array, v: Array, damping: Array | float
+    ) -> None:
+        self.model, self.jacobian, self.steps, self.scale, self.v = model, jacobian, steps, scale, v
+        self.shrink = np.ones(len(v)) / (1 + damping)
+        self.is_exact = True  # false once an iterative solve has fallen short
+        shortened = steps * self.shrink
+        self._derivatives = [
+            (block, part, block.proximal.derivative(block.rows(v[part]), own_steps(block, shortened[part])))
+            for block, part in model.parts
+            if not block.proximal.is_identity
+        ]
+
+    def project(self, u: Array) -> Array:
+        """`D u`, written over `u`."""
+        for block, part, derivative in self._derivatives:
+            u[part] = derivative.apply(block.rows(u[part])).reshape(*u.shape[1:], -1).T
+        return u
+
+    def __matmul__(self, u: Array) -> Array:
+        inner = self.jacobian @ u * along(-self.steps, u)
+        inner += u
+        inner *= along(self.shrink, u)
+        return u - self.project(inner)
+
+    def solve(self, rhs: Array, tolerance: float = 1e-9) -> Array:
+        scale = along(self.scale, rhs)
+        wide = rhs.ndim > 1 and rhs.shape[1] > 32
+        if self.jacobian.matrix is None or not (len(rhs) <= _FACTORISED_FIRST or wide or "_factors" in vars(self)):
+            solution, converged = self._iterate(rhs / scale, tolerance)
+            if converged or self.jacobian.matrix is None:
+                self.is_exact &= converged
+                return solution * scale
+        return np.asarray(dgetrs(*self._factors, rhs / scale)[0] * scale)
+
+    def response(self, error: Array, tolerance: float = 1e-9) -> Array:
+        """`-S error`: how the solution moves when `error` is added to the operator."""
+        return self.solve(self.project(error * along(-self.steps * self.shrink, error)), tolerance)
+
+    @cached_property
+    def _factors(self) -> tuple[Array, Array]:
+        assert self.jacobian.matrix is not None
+        identity = np.eye(len(self.v))
+        matrix = identity - self.project((identity - self.steps[:, None] * self.jacobian.matrix) * self.shrink[:, None])
+        factors, pivots, _ = dgetrf(matrix * self.scale / self.scale[:, None], overwrite_a=True)
+        return factors, pivots
+
+    def _iterate(self, rhs: Array, tolerance: float) -> tuple[Array, bool]:
+        """Columns share a spectrum, so one GMRES over several of them needs no more products than over one."""
+        from scipy.sparse.linalg import LinearOperator, gmres
+
+        columns, scale = rhs.reshape(len(rhs), -1), self.scale[:, None]
+        solution, converged = np.empty_like(columns), True
+        stride = max(_KRYLOV_NUMBERS // len(rhs), 1)
+        restarts = 1 if self.jacobian.matrix is not None else 20
+
+        def product(flat: Array) -> Array:
+            return ((self @ (flat.reshape(len(rhs), -1) * scale)) / scale).ravel()
+
+        for start in range(0, columns.shape[1], stride):
+            flat = columns[:, start : start + stride].ravel()
+            operator = LinearOperator((flat.size, flat.size), product, dtype=float)
+            restart = int(np.clip(2**24 // flat.size, 20, 60))
+            found, info = gmres(operator, flat, rtol=tolerance, restart=restart, maxiter=restarts)
+            solution[:, start : start + stride] = found.reshape(len(rhs), -1)
+            converged &= info == 0
+        return solution.reshape(rhs.shape), converged

@@ -1,0 +1,1 @@
+"""The algorithms that estimate an equilibrium, one to a file."""

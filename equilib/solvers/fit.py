@@ -1,0 +1,110 @@
+"""What every method hands to inference, and the corrected model through which they all finish.
+
+The mean operator over all the samples is known only where it was evaluated. The pilot's sample stands in for it
+elsewhere, shifted so that the two agree on average at those points. This is the finishing step with the curvature of
+the game kept. Where terms hold noise alone the model is exact.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.errors import ScenarioError
+from equilib.expression.nodes import Node
+from equilib.linearise.field import Field, Plane
+from equilib.linearise.local import Local
+from equilib.model import Model
+from equilib.sampling.sample import Moments, Sample
+from equilib.solvers.newton import Root
+
+
+@dataclass(frozen=True)
+class Atoms:
+    """A solution on the steps of a staircase, where a linearisation cannot see the neighbouring steps."""
+
+    w: Array  # the root itself belongs to slightly smoothed steps
+    solve_with: Callable[[Array], Array | None]  # an error added to the operator
+
+
+@dataclass(frozen=True)
+class Fit:
+    method: str
+    root: Root  # of the corrected model
+    sample: Sample  # all that were used
+    moments: Moments  # of the model's terms over them
+    anchor: Array  # where the model was corrected
+    average: Array | None = None
+    atoms: Atoms | None = None
+    interrupted: bool = False
+
+    @property
+    def w(self) -> Array:
+        return self.atoms.w if self.atoms else self.root.w
+
+
+class Pool:
+    """Running means, weighted by the number of samples."""
+
+    def __init__(self, field: Field) -> None:
+        self.field, self.count = field, 0
+        self._point = np.zeros(field.model.dimension)
+        self._moments: Moments = {}
+        self._pending: list[tuple[Array, int]] = []
+        self._moving = [term for term in field.model.terms if term.variables]
+        self._stand_in: dict[Node, Array | float] = dict.fromkeys(self._moving, 0.0)
+
+    def add(self, w: Array, moments: Moments, count: int) -> None:
+        totals = {term: count * moment + self._moments.get(term, 0.0) for term, moment in moments.items()}
+        # One statement, so that Ctrl-C cannot leave the sums and their count out of step.
+        self._moments, self._point, self.count = totals, self._point + count * w, self.count + count
+        if self._moving:
+            self._pending.append((w, count))
+
+    @property
+    def average(self) -> Array:
+        return self._point / self.count
+
+    @property
+    def moments(self) -> Moments:
+        return {term: total / self.count for term, total in self._moments.items()}
+
+    def corrected(self, local: Local) -> Field:
+        field, sample = self.field, self.field.sample
+        if self._pending:
+            points, counts = map(np.array, zip(*self._pending, strict=True))
+            for term, moment in sample.moments(self._moving, field.values(points.T)).items():
+                self._stand_in[term] = self._stand_in[term] + (moment[0] * counts).sum(axis=-1, keepdims=True)
+            self._pending = []
+        fixed = sample.moments([term for term in field.model.terms if not term.variables], {})
+        stand_in = {term: moment[0] for term, moment in fixed.items()}
+        stand_in |= {term: np.asarray(total / self.count) for term, total in self._stand_in.items()}
+        means = {term: moment[0] for term, moment in self.moments.items()}
+        field = replace(
+            field, sample=sample.shifted({term: (means[term] - stand_in[term])[..., None] for term in means})
+        )
+        if field.secants is None:
+            return field
+        return replace(
+            field, plane=Plane(self.average, operator_from(field.model, self.average, self.moments), local.jacobian)
+        )
+
+
+def operator_from(model: Model, w: Array, moments: Moments) -> Array:
+    means = {term: moments[term][0, ..., None] for term in model.operator.terms}
+    return model.operator.flat(model.operator.tape(model.values(w) | means))[:, 0]
+
+
+def refuse_non_finite(model: Model, w: Array, value: Array) -> NoReturn:
+    index = int(np.flatnonzero(~np.isfinite(value))[0])
+    block = next(block for block, part in model.parts if index < part.stop)
+    player = block.name if block.role == "strategy" else block.owner
+    at = f" at {model.names[index]} = {w[index]:.6g}" if block.role == "strategy" else ""
+    raise ScenarioError(
+        f"the gradient is not finite{at}. Look for a division by zero, or a log, root or power of a number that "
+        "a strategy or the noise can make negative. Then give a start or a set that avoids it, or another noise law.",
+        f"players.{player}" if player else f"constraints.{block.name}",
+        model.game.file,
+    )

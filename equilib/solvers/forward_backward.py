@@ -1,0 +1,75 @@
+"""Stochastic forward-backward with averaging, in rounds of growing batches, each ended by the finishing step."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.linearise.field import Field
+from equilib.linearise.local import Local
+from equilib.sampling.sample import Sample, Span
+from equilib.solvers.fit import Fit, Pool, operator_from, refuse_non_finite
+from equilib.solvers.newton import Root, find_root
+
+ROUNDS = 8
+BATCHES_PER_ROUND = 8
+_LEAST_BATCH = 16
+_STEP_EXPONENT = 2 / 3
+
+
+def batches(seed: int, samples: int) -> tuple[Span, ...]:
+    """Each round doubles the samples used so far. Every method draws these, so that a seed means one sample."""
+    rounds = int(np.clip(np.log2(samples / (_LEAST_BATCH * BATCHES_PER_ROUND)) + 1, 1, ROUNDS))
+    ends = [0, *(samples >> k for k in reversed(range(rounds)))]
+    cuts = [
+        low + (high - low) * k // BATCHES_PER_ROUND for low, high in pairwise(ends) for k in range(BATCHES_PER_ROUND)
+    ]
+    return tuple(Span((seed, "batch", k), 0, high - low) for k, (low, high) in enumerate(pairwise([*cuts, samples])))
+
+
+def stable_steps(local: Local) -> Array:
+    """Each player's own step, shrunk until `T J` has spectral radius at most 1."""
+    u = np.random.default_rng(0).uniform(0.5, 1.5, len(local.w))
+    growth = []
+    for _ in range(6):
+        u = local.steps * (local.jacobian @ (u * local.scale)) / local.scale / (np.linalg.norm(u) or 1.0)
+        growth.append(np.linalg.norm(u))
+    return local.steps / max(np.sqrt(growth[-1] * growth[-2]), 1.0)  # type: ignore[no-any-return]
+
+
+def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], None]) -> Fit:
+    """From the pilot's root. On Ctrl-C it finishes with the batches done so far."""
+    assert start.local
+    local, model, pool = start.local, start.field.model, Pool(start.field)
+    steps, unsmoothed = stable_steps(local), Field(model, sample)
+    w = finished = start.w
+    done = 0
+    try:
+        for span in sample.spans:
+            batch = replace(sample.part(span), on_progress=on_progress)
+            for point in (w, finished):  # a noisy step can leave the domain of a log or a root
+                moments = batch.moments(model.terms, unsmoothed.values(point))
+                if np.isfinite(value := operator_from(model, point, moments)).all():
+                    break
+            else:
+                refuse_non_finite(model, point, value)
+            pool.add(point, moments, batch.count)
+            step = steps * (done + BATCHES_PER_ROUND) ** -_STEP_EXPONENT
+            w, done = model.proximal(point - step * value, step), done + 1
+            if done % BATCHES_PER_ROUND == 0 and done < len(sample.spans):
+                w = finished = _finished(pool, local, finished)
+    except KeyboardInterrupt:
+        if not done:
+            raise
+    root = find_root(pool.corrected(local), finished, most_steps=30)
+    used = sample.part(*sample.spans[:done])
+    return Fit("sfb", root, used, pool.moments, pool.average, pool.average, interrupted=done < len(sample.spans))
+
+
+def _finished(pool: Pool, local: Local, w: Array) -> Array:
+    """One Newton step with the pilot's Jacobian is enough to go on from."""
+    field = pool.corrected(local)
+    move = replace(local, w=w, value=field(w)).solve(tolerance=1e-3)
+    return move.w if move and np.isfinite(field(move.w)).all() else w

@@ -1,0 +1,124 @@
+"""Puts an estimate and its verdict into a `Result`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.inference.conditions import theorem_conditions
+from equilib.linearise.field import Field
+from equilib.linearise.local import Local
+from equilib.model import Model
+from equilib.model.inclusion import entry_names, own_steps
+from equilib.options import Options
+from equilib.result import Condition, Estimate, Layout, Result
+from equilib.solvers.fit import Fit
+from equilib.solving.verdict import Verdict
+
+
+def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[str], options: Options) -> Result:
+    model, errors = fit.root.field.model, verdict.uncertainty
+    strategies = slice(model.coordinates)
+    figures = np.concatenate([fit.w, _quantities(fit)])
+    standard_error, interval = np.full(len(figures), np.nan), np.full((len(figures), 2), np.nan)
+    if errors:
+        standard_error = errors.standard_error
+        if verdict.status == "ok":
+            interval = _within_sets(model, figures[:, None] + errors.offsets)
+    conditions = {}
+    if errors:
+        conditions = theorem_conditions(errors.propagation.local, is_weak=errors.is_weak)
+        conditions["unique"] = _uniqueness(len(others), options.starts)
+    is_equilibrium = verdict.status in ("ok", "not_isolated")
+    shapes = {player.chooser.name: (player.chooser.count,) if player.chooser.count else () for player in model.players}
+    local = errors.propagation.local if errors else fit.root.local
+    return Result(
+        status=verdict.status,
+        messages=[*verdict.messages, *notes, *model.messages],
+        method=fit.method,
+        samples=fit.sample.count if model.terms else 0,
+        seed=options.seed,
+        level=options.level,
+        names=model.names,
+        players={
+            block.name: Layout(part.start, block.variable.shape, player.labels)
+            for player, (block, part) in zip(model.players, model.parts, strict=False)
+        },
+        equilibrium=fit.w[strategies],
+        equilibria=np.array([fit.w] * is_equilibrium + list(others)).reshape(-1, model.dimension)[:, strategies],
+        average=None if fit.average is None else fit.average[strategies],
+        covariance=errors.covariance if errors else None,
+        standard_error=standard_error[strategies],
+        interval=interval[strategies],
+        error_parts={name: part[strategies] for name, part in errors.parts.items()} if errors else {},
+        active=_active(local) if local and fit.root.converged else [],
+        deviation_gain={found.player: found.gain.reshape(shapes[found.player]) for found in verdict.deviations},
+        conditions=conditions,
+        interrupted=fit.interrupted,
+        title=model.game.title,
+        versions=dict(model.versions),
+        **_tables(model, figures, standard_error, interval),
+    )
+
+
+def _quantities(fit: Fit) -> Array:
+    field, model = fit.root.field, fit.root.field.model
+    if fit.atoms:
+        field = Field(model, fit.sample)
+    return model.reported(field.values(fit.w), field.sample)[:, 0]
+
+
+def _tables(model: Model, figures: Array, standard_error: Array, interval: Array) -> dict[str, Any]:
+    tables: dict[str, dict[str, Estimate]] = {"payoffs": {}, "outputs": {}, "shadow_prices": {}}
+    prices = {block.name: part for block, part in model.parts if block.role == "price"}
+    start = model.dimension
+    for quantity in model.quantities:
+        shape, part = quantity.node.shape, slice(start, start := start + quantity.node.size)
+        part = prices[quantity.name] if quantity.table == "shadow_prices" else part
+        tables[quantity.table][quantity.name] = Estimate(
+            figures[part].reshape(shape), standard_error[part].reshape(shape), interval[part].reshape(*shape, 2)
+        )
+    return tables
+
+
+def _within_sets(model: Model, interval: Array) -> Array:
+    """The truth respects each bound, so an interval need not reach beyond one."""
+    for block, part in model.parts:
+        if block.proximal.separable and block.proximal.is_set:
+            interval[part] = block.proximal(block.rows(interval[part]), np.ones((1, 1))).reshape(2, -1).T
+    return interval
+
+
+def _uniqueness(others: int, starts: int) -> Condition:
+    if others:
+        return Condition(
+            False, f"{others + 1} equilibria were found. The error bars are for the first; start picks another."
+        )
+    return Condition(
+        None,
+        f"No other equilibrium turned up from {starts} start{'s' * (starts > 1)}, which does not prove that there is none.",
+    )
+
+
+def _active(local: Local) -> list[str]:
+    model, names = local.model, []
+    shapes = {block.name: block.variable.shape for block in model.blocks[: len(model.players)]}
+    for block, part in model.parts:
+        if block.role == "price":
+            binds = (local.w[part] != 0) | block.proximal.is_identity
+            names += np.array(entry_names(block.name, block.variable.shape))[binds].tolist()
+            continue
+        masks = block.proximal.active(block.rows(local.system.v[part]), own_steps(block, local.steps[part]))
+        if block.role == "kink":  # a weight strictly inside its set holds the strategy on the kink
+            held = ~np.any(list(masks.values()), axis=0).reshape(block.members, -1)
+            masks = {"kink": held.any(axis=1)}
+        player = block.owner if block.role != "strategy" else block.name
+        piece = f"{block.piece}." if block.piece.startswith("set[") else ""
+        for name, mask in masks.items():
+            if mask.any():
+                shape = shapes[player] if mask.ndim == 2 else (block.members,) * (block.members > 1)
+                names += [
+                    f"{entry}.{piece}{name}".lstrip(".") for entry in np.array(entry_names(player, shape))[mask.ravel()]
+                ]
+    return list(dict.fromkeys(names))

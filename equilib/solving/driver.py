@@ -1,0 +1,140 @@
+"""Runs the steps of a solve in order, and falls back from one method to the next."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from equilib.errors import EquilibWarning, located
+from equilib.game import Game
+from equilib.inference.conditions import attracts_gradient_play
+from equilib.model import Model, build_model
+from equilib.options import Options
+from equilib.result import Result
+from equilib.sampling.sample import Sample
+from equilib.sampling.workers import Workers
+from equilib.schema import resolve_options
+from equilib.solvers.atoms import is_on_atoms, solve_on_atoms
+from equilib.solvers.feasibility import refuse_if_empty
+from equilib.solvers.fit import Fit
+from equilib.solvers.forward_backward import batches, forward_backward
+from equilib.solvers.newton import Root
+from equilib.solvers.sample_average import sample_average
+from equilib.solving.assembly import assemble
+from equilib.solving.search import from_better_responses, search
+from equilib.solving.verdict import Verdict, judge
+
+Progress = Callable[[int, int], None]
+
+
+@lru_cache(maxsize=8)
+def checked_model(game: Game) -> Model:
+    """The game's model. Whatever is wrong with the input raises `ScenarioError`."""
+    model = build_model(game)
+    with located(file=game.file), np.errstate(all="ignore"):
+        refuse_if_empty(model)
+    return model
+
+
+def solve(game: Game, *, progress: Progress | None = None, **options: Any) -> Result:
+    """The game's equilibrium, with error bars. The options are those of `equilib solve`.
+
+    `progress(done, total)` is told how many samples have been drawn. A status other than "ok" comes with a warning.
+    """
+    model = checked_model(game)
+    result = solve_model(model, resolve_options(model.game, options), progress)
+    if result.status != "ok":
+        warnings.warn(f"{result.status}: {result.messages[0]}", EquilibWarning, stacklevel=2)
+    return result
+
+
+def solve_model(model: Model, options: Options, progress: Progress | None = None) -> Result:
+    # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
+    with (
+        Workers(options.threads) as workers,
+        _libraries().limit(limits=1),
+        np.errstate(all="ignore"),
+        located(file=model.game.file),
+    ):
+        return _Run(model, options, workers, progress).result()
+
+
+_libraries = cache(ThreadpoolController)
+
+
+class _Run:
+    def __init__(self, model: Model, options: Options, workers: Workers, progress: Progress | None) -> None:
+        self.model, self.options, self._progress = model, options, progress
+        self.sample = Sample(model.noise, batches(options.seed, options.samples), workers)
+        self.notes: list[str] = []
+        self._drawn = 0
+        self._latest: Fit | None = None
+
+    def result(self) -> Result:
+        try:
+            return self._searched()
+        except KeyboardInterrupt:
+            if not self._latest:
+                raise
+            fit = replace(self._latest, interrupted=True)
+            return assemble(fit, judge(fit, self.options), [], self.notes, self.options)
+
+    def _searched(self) -> Result:
+        first, *others = search(self.model, self.sample, self.options)
+        fit, verdict = self._estimated(first, others)
+        if verdict.status == "not_equilibrium" and (better := from_better_responses(first)):
+            self.notes = []
+            fit, verdict = self._estimated(better, [first, *others])
+        if verdict.status not in ("ok", "not_isolated"):
+            others = []
+        # Means of the noise alone are known by now, which spares the other equilibria a pass over the samples.
+        self.sample.known.update({term: moments for term, moments in fit.moments.items() if not term.variables})
+        fits = [self._by_saa(root) for root in others]
+        equilibria = [other.w for other in fits if other.root.converged]
+        if equilibria:
+            self.notes.append(
+                f"The game has at least {len(equilibria) + 1} equilibria. Give a start to choose which one leads."
+            )
+        return assemble(fit, verdict, equilibria, self.notes, self.options)
+
+    def _estimated(self, root: Root, others: list[Root]) -> tuple[Fit, Verdict]:
+        method, rivals = self.options.method, [other.w for other in others[:16]]
+        self._latest = Fit(method or "sfb", root, root.field.sample, {}, root.w)
+        if not root.converged:
+            return self._latest, judge(self._latest, self.options)
+        if method != "saa" and self.model.operator.terms:
+            if not (reason := self._against_sfb(root)):
+                self._latest = forward_backward(root, self.sample, self._advance)
+                verdict = judge(self._latest, self.options, rivals)
+                if method == "sfb" or not verdict.saa_may_help:
+                    return self._latest, verdict
+                reason = "it had not settled by its last step"
+            self.notes.append(f"Solved by sample average approximation, in place of forward-backward: {reason}.")
+        self._latest = self._by_saa(root)
+        verdict = judge(self._latest, self.options, rivals)
+        if verdict.saa_may_help and not self._latest.atoms and (root.field.secants is not None or self.model.kinks):
+            self._latest = solve_on_atoms(root, self.sample)
+            verdict = judge(self._latest, self.options, rivals)
+        return self._latest, verdict
+
+    def _against_sfb(self, root: Root) -> str:
+        assert root.local
+        if is_on_atoms(root, self.sample):
+            return "the noise is discrete at a kink, where only an exact solution gives valid intervals"
+        if self.options.method is None and not attracts_gradient_play(root.local):
+            return "gradient play circles this equilibrium, or moves away from it"
+        return ""
+
+    def _by_saa(self, root: Root) -> Fit:
+        if is_on_atoms(root, self.sample):
+            return solve_on_atoms(root, self.sample)
+        return sample_average(root, self.sample, self._advance)
+
+    def _advance(self, count: int) -> None:
+        self._drawn = self._drawn % self.sample.count + count
+        if self._progress:
+            self._progress(self._drawn, self.sample.count)
