@@ -1,14 +1,16 @@
 """Runs the steps of a solve in order, and falls back from one method to the next."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from equilib.contracts import Array
 from equilib.errors import EquilibWarning, located
 from equilib.game import Game
 from equilib.inference.conditions import attracts_gradient_play
@@ -46,24 +48,40 @@ def solve(game: Game, *, progress: Progress | None = None, **options: Any) -> Re
     `progress(done, total)` is told how many samples have been drawn. A status other than "ok" comes with a warning.
     """
     model = checked_model(game)
-    result = solve_model(model, resolve_options(model.game, options), progress)
+    chosen = resolve_options(model.game, options)
+    with working(chosen.threads) as workers:
+        result = solve_model(model, chosen, workers, progress).result
     if result.status != "ok":
         warnings.warn(f"{result.status}: {result.messages[0]}", EquilibWarning, stacklevel=2)
     return result
 
 
-def solve_model(model: Model, options: Options, progress: Progress | None = None) -> Result:
-    # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
-    with (
-        Workers(options.threads) as workers,
-        _libraries().limit(limits=1),
-        np.errstate(all="ignore"),
-        located(file=model.game.file),
-    ):
-        return _Run(model, options, workers, progress).result()
-
-
 _libraries = cache(ThreadpoolController)
+
+
+@contextmanager
+def working(threads: int | None) -> Iterator[Workers]:
+    """The setting in which solves run. Their samples can be read again until it ends."""
+    # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
+    with Workers(threads) as workers, _libraries().limit(limits=1), np.errstate(all="ignore"):
+        yield workers
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A result, with what lies behind it."""
+
+    result: Result
+    fit: Fit
+    verdict: Verdict
+
+
+def solve_model(
+    model: Model, options: Options, workers: Workers, progress: Progress | None = None, start: Array | None = None
+) -> Solution:
+    """`start` holds all the unknowns, as `Fit.w` does, and takes the place of the game's own."""
+    with located(file=model.game.file):
+        return _Run(model, options, workers, progress).solution(start)
 
 
 class _Run:
@@ -74,17 +92,17 @@ class _Run:
         self._drawn = 0
         self._latest: Fit | None = None
 
-    def result(self) -> Result:
+    def solution(self, start: Array | None) -> Solution:
         try:
-            return self._searched()
+            return self._searched(start)
         except KeyboardInterrupt:
             if not self._latest:
                 raise
             fit = replace(self._latest, interrupted=True)
-            return assemble(fit, judge(fit, self.options), [], self.notes, self.options)
+            return self._assembled(fit, judge(fit, self.options), [])
 
-    def _searched(self) -> Result:
-        first, *others = search(self.model, self.sample, self.options)
+    def _searched(self, start: Array | None) -> Solution:
+        first, *others = search(self.model, self.sample, self.options, start)
         fit, verdict = self._estimated(first, others)
         if verdict.status == "not_equilibrium" and (better := from_better_responses(first)):
             self.notes = []
@@ -99,7 +117,10 @@ class _Run:
             self.notes.append(
                 f"The game has at least {len(equilibria) + 1} equilibria. Give a start to choose which one leads."
             )
-        return assemble(fit, verdict, equilibria, self.notes, self.options)
+        return self._assembled(fit, verdict, equilibria)
+
+    def _assembled(self, fit: Fit, verdict: Verdict, others: list[Array]) -> Solution:
+        return Solution(assemble(fit, verdict, others, self.notes, self.options), fit, verdict)
 
     def _estimated(self, root: Root, others: list[Root]) -> tuple[Fit, Verdict]:
         method, rivals = self.options.method, [other.w for other in others[:16]]

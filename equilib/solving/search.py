@@ -4,6 +4,7 @@ from itertools import islice
 
 import numpy as np
 
+from equilib.contracts import Array
 from equilib.inference.deviations import deviations
 from equilib.inference.isolation import flat_direction
 from equilib.linearise.field import Field
@@ -23,43 +24,45 @@ def pilot_sample(model: Model, sample: Sample, seed: int) -> Sample:
     return sample.part(*(Span((seed, "pilot", k), 0, count // 4) for k in range(4)))
 
 
-def search(model: Model, sample: Sample, options: Options) -> list[Root]:
+def search(model: Model, sample: Sample, options: Options, start: Array | None = None) -> list[Root]:
     """Distinct roots, best first; or, if there are none, the attempt from the game's own start."""
     small = pilot_sample(model, sample, options.seed)
-    roots = _roots(Field(model, small), options.starts, options.seed)
+    is_chosen = start is not None or any(player.has_start for player in model.players)
+    start = model.start if start is None else start
+    roots = _roots(Field(model, small), start, options.starts, options.seed)
     if not roots[0].converged and model.operator.terms and sample.count > small.count:
         # A small sample may have no equilibrium where the game has one.
         large = sample if model.is_separable else sample.head(8 * small.count)
-        roots = _roots(Field(model, large), min(options.starts, 2), options.seed)
-    return _ranked(roots) if len(roots) > 1 else roots
+        roots = _roots(Field(model, large), start, min(options.starts, 2), options.seed)
+    return _ranked(roots, is_chosen) if len(roots) > 1 else roots
 
 
-def _roots(field: Field, starts: int, seed: int) -> list[Root]:
+def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
     model, roots = field.model, []
-    attempts = [pilot(field, model.start)]
-    near = attempts[0].w if attempts[0].converged else model.start
+    attempts = [pilot(field, start)]
+    near = attempts[0].w if attempts[0].converged else start
     # The first attempt has found out whether a plugin's gradient jumps.
     known = attempts[0].field if attempts[0].converged else field
     extra = starts - 1 if attempts[0].converged else max(starts - 1, 2)
-    for start in islice(scattered_starts(model, near, seed), extra):
-        attempts.append(pilot(known, start, most_steps=50, probe=not attempts[0].converged))
+    for other in islice(scattered_starts(model, near, seed), extra):
+        attempts.append(pilot(known, other, most_steps=50, probe=not attempts[0].converged))
     if not any(attempt.converged for attempt in attempts):
-        attempts.append(pilot(field, model.start, most_steps=50, descend=False))
+        attempts.append(pilot(field, start, most_steps=50, descend=False))
     for attempt in attempts:
         if attempt.converged and not any(is_same(root, attempt) for root in roots):
             roots.append(attempt)
     if all(attempt.ending is Ending.NOT_FINITE for attempt in attempts):
-        refuse_non_finite(model, model.start, field(model.start))
+        refuse_non_finite(model, start, field(start))
     return roots or [next(attempt for attempt in attempts if attempt.ending is not Ending.NOT_FINITE)]
 
 
-def _ranked(roots: list[Root]) -> list[Root]:
+def _ranked(roots: list[Root], is_chosen: bool) -> list[Root]:
     """Equilibria only, unless there are none. An isolated one leads, unless a given start chose another."""
     points = [root.w for root in roots[:16]]
     equilibria = [root for root in roots if not any(found.is_real.any() for found in deviations(root, points))]
     if not equilibria:
         return roots[:1]
-    if equilibria[0] is roots[0] and any(player.has_start for player in roots[0].field.model.players):
+    if equilibria[0] is roots[0] and is_chosen:
         return equilibria
     leader = next((root for root in equilibria if flat_direction(root) is None), equilibria[0])
     return [leader, *(root for root in equilibria if root is not leader)]
