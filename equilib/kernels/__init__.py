@@ -10,11 +10,12 @@ from equilib.kernels.generated import Kernel
 
 Accumulate = Callable[[dict[Node, Array], list[Array]], None]
 
-MOST_OPERATIONS = 600  # compiling more takes longer than most solves
+# Either of these takes several seconds to compile, which is longer than most solves.
+MOST_OPERATIONS, MOST_LOOPS = 1500, 150
 
 
 def compile_sums(summands: Sequence[Node]) -> Callable[[Values], Accumulate] | None:
-    """None if the summands hold something that cannot be compiled, such as a plugin's method.
+    """None if the summands hold a plugin's method, or are too long to be worth compiling.
 
     Otherwise a function from the values of the noise-free nodes to one that adds a chunk's sums, and sums of squares,
     to the totals. Several threads may call that at once.
@@ -25,6 +26,8 @@ def compile_sums(summands: Sequence[Node]) -> Callable[[Values], Accumulate] | N
     bare = [k for k, node in enumerate(summands) if node.op == "noise"]
     rest = [k for k, node in enumerate(summands) if node.op != "noise"]
     kernel = Kernel([summands[k] for k in rest]) if rest else None
+    if kernel and kernel.source.count(" in range(") > MOST_LOOPS:
+        return None
     noise = [node for node in nodes if node.op == "noise"]
     total_shapes = [(2, *node.layout, 1) for node in summands]
 

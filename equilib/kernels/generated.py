@@ -22,7 +22,7 @@ class Kernel:
         widest = max(node.entries for node in walk(summands, lambda node: not node.random) if node.random)
         self._width = WIDE_LANES if widest > WIDE_ENTRIES else LANES
         self._program = program = Program(cheaper(summands), self._width)
-        self._function = load_kernel(program.source, self._width)
+        self.source = program.source
         self._tables = np.array(program.sizes, np.int64), program.integers.joined(), program.constants.joined()
         self._per_thread = threading.local()
 
@@ -31,7 +31,8 @@ class Kernel:
         for node in self._program.fixed:
             pool.add(np.broadcast_to(values[node], (*node.layout, 1, 1)))
         arguments, noise = (*self._tables, pool.joined()), self._program.noise
-        return lambda samples, draws, totals: self._function(
+        function = load_kernel(self.source, self._width)
+        return lambda samples, draws, totals: function(
             samples, *arguments, self._scratch(), *[draws[node] for node in noise], *totals
         )
 

@@ -101,6 +101,11 @@ def test_plugins_are_not_compiled():
     assert compile_sums([ops.make("call", [Z], (), np.exp)]) is None
 
 
+def test_very_long_formulas_are_left_to_the_tape():
+    u = noise("u", (3,))
+    assert compile_sums([ops.total(ops.add(u, literal(k))) for k in range(200)]) is None
+
+
 @pytest.mark.parametrize("draws", [np.ones((4, 2)), np.ones(8)[::2], np.ones(4, np.float32)])
 def test_unfit_draws_are_refused(draws):
     with pytest.raises(ValueError, match="contiguous"):
