@@ -70,7 +70,10 @@ class Result:
     outputs: dict[str, Estimate] = field(default_factory=dict)
     shadow_prices: dict[str, Estimate] = field(default_factory=dict)
     deviation_gain: dict[str, Array] = field(default_factory=dict)
-    sensitivities: dict[str, Array] = field(default_factory=dict)
+    sensitivities: dict[str, Array] = field(default_factory=dict)  # by parameter: (coordinates, *its shape)
+    output_sensitivities: dict[str, dict[str, Array]] = field(default_factory=dict)  # by parameter, then output
+    variance_shares: dict[str, Array] = field(default_factory=dict)  # by input: its share for each coordinate
+    history: Array | None = None  # a row for each round: the samples so far, then the finished estimate
     conditions: dict[str, Condition] = field(default_factory=dict)
     interrupted: bool = False
     title: str = ""

@@ -33,9 +33,18 @@ def _solver_flag(field: Field[Any]) -> Callable[[Command], Command]:
     """A flag that is None unless given. Its range is checked with the other ways to give it, in `resolve_options`."""
     types = (field.type, *get_args(field.type))
     choices = [choice for hint in types if get_origin(hint) is Literal for choice in get_args(hint)]
+    name = f"--{field.name.replace('_', '-')}"
+    if get_origin(field.type) is tuple:
+        return click.option(
+            name,
+            multiple=True,
+            callback=lambda _context, _option, given: given or None,
+            metavar="NAME",
+            help=f"{field.metadata['description']} May be repeated.",
+        )
     default = "" if field.default is None else f"  [default: {field.default}]"
     return click.option(
-        f"--{field.name.replace('_', '-')}",
+        name,
         type=click.Choice(choices, case_sensitive=False) if choices else number,
         help=field.metadata["description"] + default,
     )
