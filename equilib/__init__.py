@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from equilib.compiling import jit
     from equilib.contracts import Array, Input, Inputs, LowRank, Rows, Scalar, Shape, Vector
     from equilib.errors import EquilibWarning, PluginError, ScenarioError
-    from equilib.files import Graph, read_columns
+    from equilib.files import Graph, read_bytes, read_columns
     from equilib.game import Game, Player
     from equilib.registry import hookimpl
     from equilib.report import load_result
@@ -20,7 +20,7 @@ _MODULES = {
     "compiling": ["jit"],
     "contracts": ["Array", "Input", "Inputs", "LowRank", "Rows", "Scalar", "Shape", "Vector"],
     "errors": ["EquilibWarning", "PluginError", "ScenarioError"],
-    "files": ["Graph", "read_columns"],
+    "files": ["Graph", "read_bytes", "read_columns"],
     "game": ["Game", "Player"],
     "registry": ["hookimpl"],
     "report": ["load_result"],
@@ -52,6 +52,7 @@ __all__ = [
     "jit",
     "load",
     "load_result",
+    "read_bytes",
     "read_columns",
     "solve",
 ]

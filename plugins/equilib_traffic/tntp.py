@@ -1,0 +1,177 @@
+"""Reads networks and trip tables in the TNTP format."""
+
+import math
+import re
+import reprlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from equilib import Array, ScenarioError, read_bytes
+
+Indices = NDArray[np.intp]
+
+MOST_BYTES = 32 * 2**20
+MOST_LINKS = 20_000
+MOST_PAIRS = 250_000
+
+_COLUMNS = ("init node", "term node", "capacity", "length", "free flow time", "b", "power")
+_LARGEST = 1e15  # node numbers stay exact, and sums of times stay finite
+_METADATA = re.compile(r"<([^<>]*)>(.*)")
+_ORIGIN = re.compile(r"origin\s*:?\s*([^\s;:]*)[\s;:]*(.*)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Links in the file's order. A link takes `free_flow_time * (1 + b * (flow / capacity)**power)`."""
+
+    tail: Indices
+    head: Indices
+    capacity: Array
+    free_flow_time: Array
+    b: Array
+    power: Array
+    first_thru_node: int  # routes may start or end at lower nodes, but not pass through them
+
+
+@dataclass(frozen=True)
+class Trips:
+    """The pairs of distinct nodes that have demand."""
+
+    origin: Indices
+    destination: Indices
+    demand: Array
+    line: Indices
+    file: Path
+
+
+def fault(file: Path, line: int, problem: str) -> ScenarioError:
+    return ScenarioError(f"line {line} of '{file}': {problem}")
+
+
+@dataclass(frozen=True)
+class _Line:
+    file: Path
+    number: int
+    text: str
+
+    def fault(self, problem: str) -> ScenarioError:
+        return fault(self.file, self.number, problem)
+
+    def amount(self, what: str, word: str) -> float:
+        try:
+            value = float(word)
+        except ValueError:
+            value = math.nan
+        if not 0 <= value <= _LARGEST:
+            raise self.fault(
+                f"the {what} is {reprlib.repr(word.strip())}. "
+                f"Write a number from 0 to {_LARGEST:g}, with a decimal point and no commas."
+            )
+        return value
+
+    def whole(self, what: str, word: str) -> int:
+        if not (value := self.amount(what, word)).is_integer():
+            raise self.fault(f"the {what} is {value:g}. Write a whole number.")
+        return int(value)
+
+
+def _sections(file: Path) -> tuple[dict[str, _Line], list[_Line]]:
+    """The metadata by name, and the other lines. Comments, which start with `~`, are left out."""
+    metadata, body = {}, []
+    for number, raw in enumerate(read_bytes(file, MOST_BYTES).decode("utf-8-sig", errors="replace").splitlines(), start=1):
+        text = raw.partition("~")[0].replace('"', "").strip()
+        if entry := _METADATA.match(text):
+            metadata[" ".join(entry[1].upper().split())] = _Line(file, number, entry[2].strip(" \t;"))
+        elif text.strip(" \t;"):
+            body.append(_Line(file, number, text))
+    return metadata, body
+
+
+def read_network(file: Path) -> Network:
+    metadata, body = _sections(file)
+    if not 0 < len(body) <= MOST_LINKS:
+        raise ScenarioError(f"'{file}' has {len(body):,} links. Give a network with 1 to {MOST_LINKS:,}.")
+    tail, head, capacity, free_flow_time, b, power = np.array([_link(line) for line in body]).T
+    if (stated := metadata.get("NUMBER OF LINKS")) and stated.whole("number of links", stated.text) != len(body):
+        raise stated.fault(
+            f"{stated.text} links are announced, but {len(body)} follow. Restore the links, or correct the number."
+        )
+    first = metadata.get("FIRST THRU NODE")
+    first_thru_node = first.whole("first thru node", first.text) if first else 0
+    return Network(tail.astype(np.intp), head.astype(np.intp), capacity, free_flow_time, b, power, first_thru_node)
+
+
+def _link(line: _Line) -> tuple[float, ...]:
+    if _ORIGIN.match(line.text):
+        raise line.fault("this is a trip table. Give it as trips, and the file of links as network.")
+    link, _, rest = line.text.partition(";")
+    if len(words := link.split()) < len(_COLUMNS) or rest.strip(" \t;"):
+        raise line.fault(
+            f"expected one link: {', '.join(_COLUMNS)}, with spaces or tabs between them. Start a comment with ~."
+        )
+    if "\t" in link and not all(cell.strip() for cell in link.split("\t")[: len(_COLUMNS)]) and len(words) < 10:
+        raise line.fault("a column is blank. Fill it in, or leave one tab between columns.")
+    tail, head = (line.whole(_COLUMNS[k], words[k]) for k in (0, 1))
+    capacity, free_flow_time, b, power = (line.amount(_COLUMNS[k], words[k]) for k in (2, 4, 5, 6))
+    if not (free_flow_time and b and power):  # a constant time, in the one form whose slope exists at zero flow
+        return tail, head, capacity or 1.0, free_flow_time * (1 + b), 0.0, 1.0
+    if not capacity:
+        raise line.fault("the capacity is 0. Remove a closed link, or set b to 0 for one that never congests.")
+    if power < 1:
+        raise line.fault(f"the power is {power:g}. Write 1 or more, or 0 for a constant time.")
+    return tail, head, capacity, free_flow_time, b, power
+
+
+def read_trips(file: Path, network: Network) -> Trips:
+    metadata, body = _sections(file)
+    nodes = {*network.tail.tolist(), *network.head.tolist()}
+    pairs: dict[tuple[int, int], tuple[float, int]] = {}
+    total = 0.0
+    for line, origin, destination, demand in _entries(body):
+        total += demand
+        if not demand or origin == destination:
+            continue
+        for node in {origin, destination} - nodes:
+            raise line.fault(f"there are trips from {origin} to {destination}, but no link at node {node}. Add one.")
+        if (origin, destination) in pairs:
+            earlier = pairs[origin, destination][1]
+            raise line.fault(f"the trips from {origin} to {destination} are also on line {earlier}. Keep one entry.")
+        pairs[origin, destination] = demand, line.number
+        if len(pairs) > MOST_PAIRS:
+            raise line.fault(f"over {MOST_PAIRS:,} pairs have trips, which is the limit. Merge some zones.")
+    if not pairs:
+        raise ScenarioError(f"'{file}' has no trips between distinct nodes. Write Origin 1, and below it 2 : 100.0;")
+    if stated := metadata.get("TOTAL OD FLOW"):
+        _check_total(stated, total)
+    demands, lines = np.array(list(pairs.values())).T
+    origins, destinations = np.array(list(pairs)).T
+    return Trips(origins, destinations, demands, lines.astype(np.intp), file)
+
+
+def _check_total(stated: _Line, total: float) -> None:
+    """A file that was cut short would otherwise give the flows of fewer trips. The margin allows for rounding."""
+    if not math.isclose(stated.amount("total flow", stated.text), total, rel_tol=1e-3, abs_tol=0.5):
+        raise stated.fault(
+            f"{stated.text} trips are announced, but the entries add up to {total:.10g}. "
+            "Restore the entries, or correct or remove this line."
+        )
+
+
+def _entries(body: list[_Line]) -> Iterator[tuple[_Line, int, int, float]]:
+    """Each entry's line, origin, destination and demand."""
+    origin = None
+    for line in body:
+        text = line.text
+        if heading := _ORIGIN.match(text):
+            origin, text = line.whole("origin", heading[1]), heading[2]
+        if origin is None:
+            raise line.fault("a trip table starts with a line such as Origin 1. Start a comment with ~.")
+        words = text.replace(";", " ").replace(":", " : ").split()
+        if len(words) % 3 or any(word != ":" for word in words[1::3]):
+            raise line.fault("expected entries such as 2 : 100.0; with a destination, a colon and a number of trips.")
+        for destination, demand in zip(words[::3], words[2::3], strict=True):
+            yield line, origin, line.whole("destination", destination), line.amount("number of trips", demand)
