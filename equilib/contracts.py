@@ -73,8 +73,9 @@ class LowRank:
         """The product with `v` of shape `(..., members, size)`."""
         if self.vectors is None or self.weights is None:
             return self.diagonal * v
-        loadings = self.weights * np.einsum("mrs,...ms->...mr", self.vectors, v)
-        return np.asarray(self.diagonal * v + np.einsum("mrs,...mr->...ms", self.vectors, loadings))
+        rows = v.reshape(-1, *v.shape[-2:]).swapaxes(0, 1)
+        low_rank = ((rows @ self.vectors.mT) * self.weights[:, None]) @ self.vectors
+        return np.asarray(self.diagonal * v + low_rank.swapaxes(0, 1).reshape(v.shape))
 
 
 class StrategySet(Protocol):
@@ -84,6 +85,9 @@ class StrategySet(Protocol):
         jacobian(y): the derivative of `project`, as `LowRank` or an array of shape `(members, size, size)`.
         interior(size): a point well inside the set, of shape `(1 or members, size)`, to start from.
         active(y): by name, a boolean array that marks the constraints which stop `y`, with `members` rows.
+        compiled(): `(function, fields)`, for the speed of `--batch 1`. The fields are arrays with 1 or `members` rows.
+            `function(y, *rows)` is at a module's top level, under `equilib.jit`. Given one member's point and its row
+            of each field, it projects the point in place. A subclass does not inherit this method.
         separable: a class attribute, true if each component is projected on its own.
         convex: a class attribute, true unless given.
     """
@@ -95,8 +99,9 @@ class StrategySet(Protocol):
 class Penalty(Protocol):
     """A convex, nonsmooth term of a loss. `y` is as for a set; `step` is positive and broadcasts against it.
 
-    Optional: `jacobian(y, step)`, `active(y, step)` and `separable`, as for a set, and `value(x)` of shape
-    `(members,)`. Unless the penalty is separable, `step` has shape `(members, 1)`.
+    Optional: `jacobian(y, step)`, `active(y, step)`, `compiled()` and `separable`, as for a set, and `value(x)` of shape
+    `(members,)`. Unless the penalty is separable, `step` has shape `(members, 1)`. The function of `compiled()` is
+    called as `function(y, step, *rows)`, with a number for `step`.
     """
 
     def prox(self, y: Array, step: Array) -> Array:

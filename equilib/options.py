@@ -24,6 +24,11 @@ class Options:
     batch: int | None = _option(None, "Run the paper's iteration as written, with this many draws a step.", ge=1)
     step: float | None = _option(None, "C in the paper's steps C * k^-GAMMA. Alone, it means a batch of 1.", gt=0)
     step_exponent: float | None = _option(None, "GAMMA in those steps, between 0.5 and 1.", gt=0.5, lt=1)
+    precision: float | None = _option(
+        None, "In place of --samples: draw until every standard error is below this.", gt=0
+    )
+    sampler: Literal["random", "sobol"] = _option("random", "Scrambled Sobol points go much further on smooth games.")
+    sensitivity: tuple[str, ...] = _option((), "Report the derivatives in this parameter, such as cost or demand.sd.")
     starts: int = _option(5, "Starting points to try in search of other equilibria.", ge=1, le=100_000)
     threads: int | None = _option(None, "Threads to use. By default, one a core.", ge=1, le=4096)
 

@@ -60,6 +60,10 @@ def resolve_options(game: Game, given: Mapping[str, Any]) -> Options:
     chosen = _option_values(given)
     if chosen.get("method") == "saa":
         stored = {name: value for name, value in stored.items() if name not in _STEP_OPTIONS}
+    if "samples" in chosen:
+        if "precision" in chosen:
+            raise ScenarioError("decides the number of samples, so give one or the other.", "precision")
+        stored.pop("precision", None)
     options = Options(**stored | chosen)
     steps = [name for name in _STEP_OPTIONS if getattr(options, name) is not None]
     if not steps:
@@ -67,6 +71,8 @@ def resolve_options(game: Game, given: Mapping[str, Any]) -> Options:
     with located(steps[0]) if chosen else located(f"solver.{steps[0]}", game.file):
         if options.method == "saa":
             raise ScenarioError("applies to the method sfb only. Remove it, or choose that method.")
+        if options.sampler == "sobol":
+            raise ScenarioError("needs independent draws. Remove it, or the Sobol sampler.")
         if options.batch and options.batch > options.samples:
             raise ScenarioError(f"is more than the {options.samples:,} samples. Lower it, or raise the samples.")
     return replace(options, batch=options.batch or 1)

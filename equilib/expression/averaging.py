@@ -25,6 +25,20 @@ def terms_of(roots: Iterable[Node]) -> list[Node]:
     return [node for node in walk(roots, lambda node: node.op == "mean") if node.op == "mean"]
 
 
+def _expanded(node: Node) -> Node | None:
+    """A product of random factors multiplied out, if that may free an expectation from inside one of them."""
+    if node.op not in ("multiply", "square", "divide"):
+        return None
+    left, right = node.args[0], node.args[-1]
+    op = "multiply" if node.op == "square" else node.op
+    for factor, other in ((left, right), (right, left))[: 1 if op == "divide" else 2]:
+        if not (factor.op in ("add", "subtract", "broadcast") and terms_of([factor])):
+            continue
+        parts = [ops.apply(op, part, other) for part in factor.args]
+        return ops.broadcast(parts[0] if factor.op == "broadcast" else ops.apply(factor.op, *parts), node.shape)
+    return None
+
+
 class _Averager:
     def __init__(self) -> None:
         self._factors: dict[Node, tuple[Node, Node]] = {}
@@ -48,6 +62,8 @@ class _Averager:
         rest = self._split(node)[1]
         if rest is not node:
             return (rest,)
+        if expanded := _expanded(node):
+            return (expanded,)
         passes = node.op in STRUCTURAL or node.op in ("add", "subtract")
         if node.op == "where":
             passes = not node.args[0].random
@@ -61,12 +77,14 @@ class _Averager:
         fixed, rest = self._split(node)
         if rest is not node:
             return ops.broadcast(ops.multiply(fixed, self._means[rest]), node.shape)
+        if expanded := _expanded(node):
+            return self._means[expanded]
         if self._linear_args(node):
             return ops.rebuilt(node, [self._means[arg] for arg in node.args])
         if terms_of([node]):
             raise ScenarioError(
-                "an expectation is combined with noise inside another one. Expand it: write "
-                "E((a - E(a))**2) as sd(a)**2, or give the inner value as a parameter."
+                "an expectation and noise meet inside a nonlinear function, within another expectation. "
+                "Take E(...) of each part separately, or give the inner value as a parameter."
             )
         return ops.make("mean", [node], node.shape)
 

@@ -63,7 +63,10 @@ def gradient(scalar: Node, of: Node) -> Node:
     """The derivative of `scalar` in the variable `of`, member by member. It passes through expectations."""
     pulled = {scalar: ONE}
     for node in reversed(walk([scalar], lambda node: of.data not in node.variables)):
-        if node in pulled and node.args:
+        if node in pulled and node.op == "mean" and not node.shape:
+            # Multiplying afterwards keeps other expectations out of this one.
+            pulled[of] = add(pulled.get(of, ZERO), multiply(pulled[node], gradient(node.args[0], of)))
+        elif node in pulled and node.args:
             for arg, part in _pull_back(node, pulled[node], of.data):
                 pulled[arg] = add(pulled.get(arg, ZERO), part)
     return ops.broadcast(pulled.get(of, ZERO), of.shape)

@@ -1,6 +1,6 @@
 """Data on disk: CSV tables, graphs and parameters in, results out."""
 
-from equilib.files.disk import check_writable, read_bytes, write_atomically
+from equilib.files.disk import check_writable, read_bytes, read_text, write_atomically
 from equilib.files.graphs import Graph, read_graph
 from equilib.files.parameters import Parameter, resolve_parameter
 from equilib.files.tables import read_columns, read_text_column
@@ -12,6 +12,7 @@ __all__ = [
     "read_bytes",
     "read_columns",
     "read_graph",
+    "read_text",
     "read_text_column",
     "resolve_parameter",
     "write_atomically",

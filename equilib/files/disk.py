@@ -25,6 +25,19 @@ def read_bytes(path: Path, limit: int = limits.DATA_BYTES) -> bytes:
     return content
 
 
+def read_text(path: Path, limit: int = limits.DATA_BYTES) -> str:
+    """The text of a file saved as UTF-8, UTF-16 or Windows-1252, with plain newlines."""
+    import charset_normalizer
+
+    readings = charset_normalizer.from_bytes(
+        read_bytes(path, limit), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+    )
+    reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)  # nearly any bytes pass as that
+    if reading is None or "\0" in str(reading):
+        raise ScenarioError(f"'{path}' is not a text file. Save it as UTF-8 text.")
+    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
+
+
 def check_writable(path: Path) -> None:
     """Refuse a path that cannot be written, before any work goes into its content."""
     if not os.access(path.parent, os.W_OK) or not path.parent.is_dir():

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from equilib import limits
 from equilib.contracts import Array
 from equilib.errors import ScenarioError, unknown
-from equilib.files.disk import read_bytes
+from equilib.files.disk import read_text
 from equilib.files.numbers import decimal_mark, read_number
 
 Cells = NDArray[np.object_]
@@ -130,7 +130,7 @@ def read_table(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -
     """The columns `names`, and those of `optional` that the file has."""
     if not names:
         raise ScenarioError(f"name at least one column of '{path}'.")
-    text = _read_text(path)
+    text = read_text(path)
     header = _find_header(path, text, names)
     places = {name: found for name in (*names, *optional) if (found := header.places(name))}
     for name, found in places.items():
@@ -146,16 +146,6 @@ def read_table(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -
     if _folded(last).rstrip(":") in _TOTALS and last not in columns[0][:-1]:
         raise table.fault(len(columns[0]) - 1, header.names[0], f"'{last}' looks like a row of totals. Remove it.")
     return table
-
-
-def _read_text(path: Path) -> str:
-    import charset_normalizer
-
-    readings = charset_normalizer.from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)  # nearly any bytes pass as that
-    if reading is None or "\0" in str(reading):
-        raise ScenarioError(f"'{path}' is not a text file. Save it as CSV UTF-8.")
-    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

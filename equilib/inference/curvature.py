@@ -47,11 +47,11 @@ def unsettled(field: Field, local: Local, moves: Array) -> Array:
 
     The first correction may be large and harmless, as for a coordinate that a curved constraint ties to the others.
     """
-    w, tiny = local.w[:, None], 1e-30 * local.steps
+    w = local.w[:, None]
     start = w + 3 * np.hstack([moves, -moves])
 
     def correction(x: Array) -> Array:
-        x = local.model.proximal(x, tiny)
+        x = local.model.nearest(x)
         bend = field(x) - local.value[:, None] - local.jacobian @ (x - w)
         return bend if not np.isfinite(bend).all() else local.system.response(_beyond_rounding(bend, local), 1e-2)
 

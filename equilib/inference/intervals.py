@@ -1,6 +1,5 @@
 """Standard errors and intervals for every figure, or the reason why there can be none."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 
@@ -12,6 +11,7 @@ from equilib.inference import curvature
 from equilib.inference.data_error import data_error
 from equilib.inference.isolation import is_flat
 from equilib.inference.propagation import ErrorSource, Propagation
+from equilib.inference.sensitivity import parameter_error
 from equilib.inference.sampling_error import sampling_error
 from equilib.solvers.fit import Fit
 
@@ -27,6 +27,7 @@ class Uncertainty:
     propagation: Propagation
     standard_error: Array
     offsets: Array  # from the estimate to each end of its interval
+    sources: dict[str, ErrorSource]
     parts: dict[str, Array]
     covariance: Array | None  # of the strategies, per sample
     is_weak: bool  # whether some constraint is within the statistical error of changing sides
@@ -35,13 +36,12 @@ class Uncertainty:
     problems: list[str]
 
 
-def uncertainty(fit: Fit, level: float, extra: Callable[[Propagation], dict[str, ErrorSource]]) -> Uncertainty:
-    """`extra` gives further sources of error, by name."""
+def uncertainty(fit: Fit, level: float) -> Uncertainty:
     model, total = fit.root.field.model, fit.sample.count
     count = total if fit.atoms else min(total, int(np.clip(4e6 / model.dimension, fit.root.field.sample.count, 20_000)))
     while True:
         propagation = Propagation(fit, count)
-        sources = _sources(fit, propagation) | extra(propagation)
+        sources = _sources(fit, propagation, level)
         variance = sum((source.variance for source in sources.values()), np.zeros(propagation.size))
         probes = _probes(sources, model.dimension, 16 if propagation.is_dense else 2)
         moves = propagation.moved(probes)
@@ -67,10 +67,13 @@ def uncertainty(fit: Fit, level: float, extra: Callable[[Propagation], dict[str,
         bars.is_weak = bool(
             curvature.crosses_a_corner(propagation.local, nudges / propagation.local.steps[:, None], 0 * nudges).any()
         )
+    bars.variance = propagation.without_rounding(bars.variance)
+    bars.offsets[bars.variance == 0] = 0
     return Uncertainty(
         propagation,
         np.sqrt(bars.variance),
         bars.offsets,
+        sources,
         _parts(sources, variance, bars.variance),
         _covariance(sources.get("sampling"), propagation, total),
         bars.is_weak,
@@ -80,12 +83,17 @@ def uncertainty(fit: Fit, level: float, extra: Callable[[Propagation], dict[str,
     )
 
 
-def _sources(fit: Fit, propagation: Propagation) -> dict[str, ErrorSource]:
-    if not propagation.model.terms:
-        return {}
-    sources = {"sampling": sampling_error(fit, propagation)}
-    tables = [table for table in propagation.model.noise.tables if not table.exact]
-    return sources | {f"data {k}": data_error(table, propagation) for k, table in enumerate(tables)}
+def _sources(fit: Fit, propagation: Propagation, level: float) -> dict[str, ErrorSource]:
+    """By name. The first word is the part of `error_parts` that a source counts in."""
+    model, sources = propagation.model, {}
+    if model.terms:
+        sources["sampling"] = sampling_error(fit, propagation)
+        for table in model.noise.tables:
+            if not table.exact:
+                sources[f"data ({', '.join(node.data for node in table.columns)})"] = data_error(table, propagation)
+    for name in model.standard_errors:
+        sources[f"parameters {name}"] = parameter_error(name, fit, propagation, level)
+    return sources
 
 
 def _probes(sources: dict[str, ErrorSource], dimension: int, count: int) -> Array:
@@ -139,7 +147,11 @@ def _covariance(sampling: ErrorSource | None, propagation: Propagation, total: i
     coordinates = propagation.model.coordinates
     if coordinates > limits.DENSE_COORDINATES:
         return None
-    root = propagation.moved(sampling.factor)[:coordinates] if sampling else np.zeros((coordinates, 1))
+    root = (
+        propagation.moved(sampling.independent)[:coordinates]
+        if sampling and sampling.independent is not None
+        else np.zeros((coordinates, 1))
+    )
     return total * root @ root.T
 
 
@@ -163,7 +175,7 @@ class _Bars:
             count = 200 if len(local.w) <= 60 else 20
             self._use_percentiles(_probes(sources, len(local.w), max(count, int(1 / (1 - level)) + 1)), level)
         if self._fit.atoms:
-            self._reach_other_atoms(np.sqrt(sum(np.sum(source.factor**2, axis=1) for source in sources.values())))
+            self._reach_other_atoms(np.hstack([source.factor for source in sources.values()]))
         elif not field.plane:
             self._widen(curvature.second_order(field, local, probes, moves))
             own = self._fit.root.local or local
@@ -199,9 +211,8 @@ class _Bars:
         self.is_flat = is_flat(local, probes[:, farthest], changes[:, farthest])
         actual, linear = self._as_figures(changes), self._propagation.figures(probes)
         differs = np.mean((actual - linear) ** 2, axis=1) > 0.003 * self.variance
-        # A quantity's own noise is not in the probes, so one that has any keeps a normal interval, only wider.
+        # The probes leave out a quantity's own noise, so a figure that has much of it keeps a normal interval, only wider.
         has_own = np.mean(linear**2, axis=1) < 0.5 * self.variance
-        has_own[:unknowns] = False
         excess = np.maximum(np.mean(actual**2 - linear**2, axis=1), 0)
         self.variance = np.where(
             differs, np.where(has_own, self.variance + excess, np.mean(actual**2, axis=1)), self.variance
@@ -218,19 +229,22 @@ class _Bars:
         self.offsets += np.outer(self._critical * (np.sqrt(wider) - np.sqrt(self.variance)), [-1, 1])
         self.offsets, self.variance = _unbiased(self.offsets, quadratic.mean(axis=1)), wider
 
-    def _reach_other_atoms(self, spread: Array) -> None:
-        """An error in the operator may carry the solution to the next step of the staircase."""
+    def _reach_other_atoms(self, factor: Array) -> None:
+        """Tries the likeliest errors that would push each strategy to an end of its interval, were the steps a slope."""
         assert self._fit.atoms
-        patterns = [np.ones(len(spread))] + [np.resize([1.0, -1.0], len(spread))] * (self._local.model.coordinates > 1)
-        critical = self._critical[: len(spread)]
-        for pattern in (*patterns, *(-p for p in patterns)):
-            if (w := self._fit.atoms.solve_with(pattern * critical * spread)) is None:
+        moves = self._fit.atoms.smoothed.system.response(factor)[: self._local.model.coordinates]
+        lengths = np.linalg.norm(moves, axis=1)
+        moving = np.flatnonzero(lengths > 1e-9 * self._local.scale[: len(moves)])
+        groups = [moving[k::6] for k in range(min(6, len(moving)))]
+        pushes = [np.linalg.lstsq(moves[g] / lengths[g, None], self._critical[g], rcond=0.1)[0] for g in groups]
+        for error in (sign * factor @ push for push in pushes for sign in (1, -1)):
+            if (w := self._fit.atoms.solve_with(error)) is None:
                 self.problems.append(
                     f"With this discrete noise, the error of the equilibrium has no clear bound. {_MORE}"
                 )
                 return
             change = self._as_figures((w - self._fit.w)[:, None])[:, 0]
-            jumped = np.abs(change) > 3 * np.abs(self.offsets).max(axis=1)
+            jumped = np.abs(change) > 1.5 * np.abs(self.offsets).max(axis=1)
             reached = np.where(jumped[:, None], np.sort(np.c_[change, 0 * change], axis=1), self.offsets)
             self.offsets = np.c_[
                 np.minimum(self.offsets[:, 0], reached[:, 0]), np.maximum(self.offsets[:, 1], reached[:, 1])

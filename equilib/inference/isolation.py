@@ -34,7 +34,7 @@ def flat_direction(root: Root) -> Array | None:
             continue
         for length in (1e-2, -1e-2, 1e-4, -1e-4):
             step = length * null * local.scale / np.abs(null[strategies]).max()
-            other = find_root(root.field, local.model.proximal(root.w + step, 1e-30 * local.steps), most_steps=40)
+            other = find_root(root.field, local.model.nearest(root.w + step), most_steps=40)
             if other.converged and np.abs((other.w - root.w) / local.scale)[strategies].max() > 0.1 * abs(length):
                 return null
     return None

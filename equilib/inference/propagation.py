@@ -24,6 +24,7 @@ class ErrorSource:
     freedom: Array  # the degrees of freedom of that estimate
     factor: Array  # the error in the operator is this matrix times independent standard normals
     problem: str = ""  # why no interval can be trusted, if so
+    independent: Array | None = None  # for sampling: the factor that independent draws would have
 
 
 class Propagation:
@@ -49,7 +50,7 @@ class Propagation:
     @cached_property
     def response(self) -> Array:
         """`-S`, for a dense game."""
-        return self.local.system.response(np.eye(self.model.dimension))
+        return self.local.system.undamped(self.local.system.response(np.eye(self.model.dimension)))
 
     @cached_property
     def centers(self) -> dict[Node, Array]:
@@ -69,6 +70,10 @@ class Propagation:
     def figures(self, operator: Array, own: Array | float = 0.0) -> Array:
         moved = self.moved(operator)
         return np.concatenate([moved, self.slopes @ moved + own])
+
+    def without_rounding(self, variance: Array) -> Array:
+        scale = np.concatenate([self.local.scale, self.slopes.magnitude(self.local.scale)])
+        return np.where(variance < (1e-13 * scale) ** 2, 0.0, variance)
 
     def varying(self, variance: Array) -> Array:
         """Which strategies have a variance beyond rounding. The others are held by constraints."""

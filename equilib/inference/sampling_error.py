@@ -1,7 +1,7 @@
 """The error that comes from drawing finitely many samples."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -10,7 +10,8 @@ from equilib.contracts import Array
 from equilib.expression.nodes import Node
 from equilib.inference.propagation import ErrorSource, Propagation, square_root
 from equilib.sampling.expectation import per_sample
-from equilib.sampling.sample import Span
+from equilib.sampling.sample import Sample, Span
+from equilib.sampling.sobol import SobolNoise
 from equilib.solvers.fit import Fit
 
 _MOST_SAMPLES = 50_000_000
@@ -92,7 +93,22 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
     else:
         factor = powers.operator * np.sqrt(batch / total / powers.operator.shape[1])
     freedom = np.minimum(2 / powers.imprecision**2, powers.count - 1)
-    return ErrorSource(powers.variance * batch / total, freedom, factor, _heavy_tails(propagation, powers))
+    source = ErrorSource(powers.variance * batch / total, freedom, factor, _heavy_tails(propagation, powers), factor)
+    return _between_scrambles(fit, propagation, source) if isinstance(fit.sample.noise, SobolNoise) else source
+
+
+def _between_scrambles(fit: Fit, propagation: Propagation, independent: ErrorSource) -> ErrorSource:
+    """Sobol points are not independent, but their scrambles are."""
+    terms, scrambles = propagation.model.terms, [fit.sample.part(span) for span in fit.sample.spans]
+    means = list(fit.sample.workers.map(lambda sample: sample.means(terms, propagation.values), scrambles))
+    stacked = {term: np.concatenate([mean[term] for mean in means], axis=-1) for term in terms}
+    count = len(scrambles)
+    deviations = {
+        term: (a - a.mean(axis=-1, keepdims=True)) / np.sqrt(count * (count - 1)) for term, a in stacked.items()
+    }
+    operator, own = propagation.direct(deviations)
+    variance = np.sum(propagation.figures(operator, own) ** 2, axis=1)
+    return replace(independent, variance=variance, freedom=np.full(len(variance), count - 1), factor=operator)
 
 
 def _each_sample(fit: Fit, propagation: Propagation, count: int) -> _Powers:
@@ -113,7 +129,9 @@ def _batch_means(fit: Fit, propagation: Propagation, columns: int, batch: int) -
     stream = (*fit.sample.spans[0].stream, "errors")
 
     def over(numbers: range) -> _Powers:
-        samples = [fit.sample.part(Span((*stream, k), 0, batch)) for k in numbers]
+        samples = [
+            Sample(propagation.model.noise, (Span((*stream, k), 0, batch),), fit.sample.workers) for k in numbers
+        ]
         means = [sample.means(terms, propagation.values) for sample in samples]
         deviations = {t: np.concatenate([mean[t] for mean in means], axis=-1) - centers[t] for t in terms}
         return _Powers.of(propagation, deviations, len(numbers))

@@ -59,6 +59,10 @@ class System:
         """`-S error`: how the solution moves when `error` is added to the operator."""
         return self.solve(self.project(error * along(-self.steps * self.shrink, error)), tolerance)
 
+    def undamped(self, response: Array) -> Array:
+        """Removes the least damping's trace from a response, where it would show as error on a pinned unknown."""
+        return response + self.solve(self.project(response * along(1 - self.shrink, response)))
+
     @cached_property
     def _factors(self) -> tuple[Array, Array]:
         assert self.jacobian.matrix is not None

@@ -26,18 +26,18 @@ from equilib.model.inclusion import Block, Model, Participant, Quantity
 from equilib.model.laws import build_noise
 from equilib.model.objectives import Chooser, Objective, PluginCall
 from equilib.model.proximal import PluginProximal, Proximal, Region
+from equilib.model.risk import risk_averse
 from equilib.model.scope import Scope
 from equilib.schema import validated
 
 
-@lru_cache(maxsize=8)
 def build_model(game: Game) -> Model:
-    game = validated(game)
+    game = source = validated(game)
     with located(file=game.file), np.errstate(all="ignore"):
         versions: dict[str, str] = {}
         if game.game is not None:
             game, versions = _expanded(game)
-        model = _Builder(Scope(game)).model()
+        model = _Builder(Scope(game), source).model()
         model.versions.update(versions, **{"equilib-games": _own_version()})
         return model
 
@@ -63,8 +63,8 @@ def _expanded(game: Game) -> tuple[Game, dict[str, str]]:
 
 
 class _Builder:
-    def __init__(self, scope: Scope) -> None:
-        self.scope, self.game = scope, scope.game
+    def __init__(self, scope: Scope, source: Game) -> None:
+        self.scope, self.game, self.source = scope, scope.game, source
         self.hidden = HiddenPlayers(scope)
         self.quantities: list[Quantity] = []
         own = (name for player in self.game.players.values() for name in player.constraints)
@@ -83,16 +83,18 @@ class _Builder:
         reactions = list(map(ops.add, reactions, self.hidden.lift_fixed_kinks(pushes, NOBODY)))
         players = [_held_to(player, shared) for player in players]
         self._outputs()
+        zeros = [ops.ZERO] * len(self.hidden.blocks)
+        forces, reactions = forces + zeros, reactions + self.hidden.operators
         smoothed = self.hidden.smooth_random_kinks([*forces, *reactions, *(q.node for q in self.quantities)])
-        count = len(players)
         return Model(
             self.game,
+            self.source,
             noise,
             players,
             blocks + self.hidden.blocks,
-            smoothed[:count] + [ops.ZERO] * len(self.hidden.blocks),
-            smoothed[count : 2 * count] + self.hidden.operators,
-            [replace(q, node=node) for q, node in zip(self.quantities, smoothed[2 * count :], strict=True)],
+            [smoothed[node] for node in forces],
+            [smoothed[node] for node in reactions],
+            [replace(quantity, node=smoothed[quantity.node]) for quantity in self.quantities],
             self.hidden.kinks,
             self.scope.standard_errors,
             self.scope.versions,
@@ -118,6 +120,9 @@ class _Builder:
             pieces = self._pieces(player, chooser)
             region = Region([piece for piece in pieces.values() if piece.is_set], members, size)
             objective = self._objective(player, chooser)
+            if player.risk is not None:
+                with located("risk"):
+                    objective = risk_averse(objective, player.risk, chooser, self.hidden)
             constraints, priced = self._own_constraints(player, chooser)
             with located("start"):
                 start = region.inside if player.start is None else self._start(player.start, chooser, region)

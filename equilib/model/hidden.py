@@ -5,7 +5,7 @@
 - The slope of `max(u, 0)` becomes a weight in [0, 1] with operator `-u`, and that of `norm(u)` a point in a ball.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,6 +36,12 @@ class HiddenPlayers:
     def multiplier(self, name: str, piece: Proximal, owner: Chooser) -> Node:
         return self._add("piece", name, ops.negative(owner.y), Conjugate(piece), owner)
 
+    def threshold(self, condition: Callable[[Node], Node], owner: Chooser) -> Node:
+        """A free number for each member, at which the expected `condition` is zero."""
+        threshold = self._add("threshold", "value at risk", ops.ZERO, Proximal(), owner)
+        self.operators[-1] = owner.settled(condition(threshold))
+        return threshold
+
     def lift_fixed_kinks(self, gradients: Sequence[Node], owner: Chooser) -> list[Node]:
         def lifted(node: Node) -> Node:
             if node.op not in ("step", "direction") or node.random or not node.variables:
@@ -46,7 +52,7 @@ class HiddenPlayers:
 
         return ops.rewrite(gradients, lifted)
 
-    def smooth_random_kinks(self, roots: Sequence[Node]) -> list[Node]:
+    def smooth_random_kinks(self, roots: Sequence[Node]) -> dict[Node, Node]:
         def smoothed(node: Node) -> Node:
             if node.op not in ("step", "above") or not (node.random and node.variables):
                 return node
@@ -58,7 +64,7 @@ class HiddenPlayers:
                 scaled = ops.subtract(scaled, ops.multiply(sharpness, literal(2 / UNSMOOTHED)))
             return ops.apply("ramp", scaled)
 
-        return ops.rewrite(roots, smoothed)
+        return dict(zip(roots, ops.rewrite(roots, smoothed), strict=True))
 
     def _standard(self, table: dict[str, object], like: Node, owner: Chooser) -> Proximal:
         bound = bind("set", table, self.scope, owner.name, owner.count, like.size)

@@ -21,7 +21,7 @@ from equilib.model.proximal import Proximal, Region
 from equilib.sampling.expectation import Expectation
 from equilib.sampling.noise import Noise
 
-Role = Literal["strategy", "price", "piece", "kink"]
+Role = Literal["strategy", "price", "piece", "kink", "threshold"]
 
 UNSMOOTHED = 1e300  # the sharpness at which a ramp is a step
 
@@ -97,6 +97,7 @@ class RandomKink:
 @dataclass(frozen=True, eq=False)
 class Model:
     game: Game
+    source: Game  # as given: before a `[game]` table was expanded
     noise: Noise
     players: list[Participant]
     blocks: list[Block]
@@ -189,6 +190,10 @@ class Model:
             rows = block.proximal(block.rows(y[part]), own_steps(block, steps[part]))
             x[part] = rows.reshape(*y.shape[1:], -1).T
         return x
+
+    def nearest(self, w: Array) -> Array:
+        """The projection on each block's set. With so short a step, a penalty moves nothing."""
+        return self.proximal(w, np.full(len(w), 1e-100))
 
     def owner_of(self, index: int) -> str:
         """The name of an unknown, for messages."""

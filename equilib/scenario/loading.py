@@ -11,9 +11,10 @@ from equilib import limits
 from equilib.errors import ScenarioError, located
 from equilib.files import read_bytes
 from equilib.game import Game
+from equilib.model.changes import varied
 from equilib.registry import load_registry
-from equilib.scenario.changes import changed
 from equilib.schema import game_from_tables
+from equilib.solving import checked_model
 
 # What people tend to type where TOML fails, and the remedy. The first that matches the line is shown.
 _REMEDIES = {
@@ -39,6 +40,17 @@ def load(path: Path | str, *, plugins: Sequence[Path | str] = (), set: Mapping[s
     readers = [kind for kind in kinds if getattr(kind.cls, "suffix", None) == path.suffix.lower()]
     tables = {"game": {"kind": readers[0].name, "file": path.name}} if readers else _read_toml(path)
     return changed(replace(game_from_tables(tables, path), plugins=files), set or {})
+
+
+def changed(game: Game, changes: Mapping[str, Any]) -> Game:
+    """A checked copy of the game with new inputs, such as `{"capacity": 30, "cost[2]": 5, "demand.sd": 3}`.
+
+    Text is a formula of the parameters. One that mentions what it replaces, as in `{"cost": "1.1 * cost"}`, sees
+    the old value. An estimated parameter keeps its standard error.
+    """
+    game = varied(game, changes)
+    checked_model(game)
+    return game
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

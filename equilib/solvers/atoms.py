@@ -41,47 +41,64 @@ def is_on_atoms(root: Root, sample: Sample) -> bool:
 
 
 def solve_on_atoms(start: Root, sample: Sample) -> Fit:
-    model = start.field.model
-    field = replace(start.field, sample=sample)
-    tall = atoms_at(start, sample)
+    assert start.local
+    model, field = start.field.model, replace(start.field, sample=sample)
+    for_value, for_slope = _narrowest(start, sample)
 
-    def solve(offset: Array | None) -> tuple[Array, Root]:
+    def solve(offset: Array | None, narrowest: dict[Node, Array]) -> tuple[Array, Root]:
         shifted = replace(field, offset=offset)
-        return _sharpened(shifted, start.w, tall) if field.secants is None else _bisected(shifted, start)
+        return _sharpened(shifted, start.w, narrowest) if field.secants is None else _bisected(shifted, start)
 
     def again(offset: Array) -> Array | None:
-        w, root = solve(offset)
+        w, root = solve(offset, for_value)
         return w if root.converged else None
 
-    w, root = solve(None)
+    w, root = solve(None, for_value)
+    if root.converged and any((for_slope[node] != least).any() for node, least in for_value.items()):
+        _, root = solve(None, for_slope)
     moments = sample.moments(model.terms, root.field.values(root.w))
-    return Fit("saa", root, sample, moments, root.w, atoms=Atoms(w, again))
+    return Fit("saa", root, sample, moments, root.w, atoms=Atoms(w, start.local, again))
 
 
-def _sharpened(field: Field, w: Array, tall: dict[Node, Array]) -> tuple[Array, Root]:
-    """The solution on the steps themselves, and the root for the narrowest ramps, whose Jacobian exists."""
-    # Other kinks narrow too, until the bias of their smoothing is below the error of the sample.
-    narrowest_other = min((field.sample.count / 4000) ** -0.15 / 2, 1.0)
+def _narrowest(start: Root, sample: Sample) -> tuple[dict[Node, Array], dict[Node, Array]]:
+    """How far to narrow each ramp, as a share of the pilot's width: for the solution, and for its Jacobian.
+
+    A ramp over continuous noise must keep enough samples: few to leave no bias, and many to show their density.
+    """
+    near, tall = windows(start.field.model, start.field.sample, start.w), atoms_at(start, sample)
+    unbiased, dense = min(2 / _information(sample) ** 0.5, 1), min((start.field.sample.count / sample.count) ** 0.2, 1)
+    for_value, for_slope = {}, {}
+    for node, window in near.items():
+        in_play = start.field.sharpness[node] < UNSMOOTHED
+        for_value[node] = np.where(tall[node] | ~in_play, _NARROWEST, unbiased)
+        on_atom = np.where(window.is_continuous, 0.2 * dense, _NARROWEST)
+        for_slope[node] = np.where(in_play, np.where(tall[node], on_atom, 0.5 * dense), _NARROWEST)
+    return for_value, for_slope
+
+
+def _sharpened(field: Field, w: Array, narrowest: dict[Node, Array]) -> tuple[Array, Root]:
+    """The root for the narrowest ramps, and before it the solution extrapolated from there to steps."""
+    end = min(least.min() for least in narrowest.values())
 
     def at(width: float) -> Field:
-        widths = {node: np.where(tall[node], width, max(width, narrowest_other)) for node in tall}
-        sharpness = {node: np.minimum(first / widths[node], UNSMOOTHED) for node, first in field.sharpness.items()}
-        return replace(field, sharpness=sharpness)
+        sharpness = {node: first / np.maximum(width, narrowest[node]) for node, first in field.sharpness.items()}
+        return replace(field, sharpness={node: np.minimum(sharp, UNSMOOTHED) for node, sharp in sharpness.items()})
 
     root, width, ratio, slope = find_root(at(1.0), w, tolerance=1e-6), 1.0, 0.5, np.zeros(len(w))
-    while root.converged and width > _NARROWEST:
+    while root.converged and width > end:
         assert root.local
-        narrower = max(width * ratio, _NARROWEST)
+        narrower = max(width * ratio, end)
         # While the same steps are in play, the solution is linear in the width.
-        guess = field.model.proximal(root.w + slope * (narrower - width), 1e-30 * root.local.steps)
-        found = find_root(at(narrower), guess, tolerance=1e-6 * narrower, most_steps=15)
+        guess = field.model.nearest(root.w + slope * (narrower - width))
+        found = find_root(at(narrower), guess, tolerance=1e-5 * narrower, most_steps=15 if ratio < 0.9 else 100)
         if not found.converged and ratio < 0.9:
             ratio = ratio**0.3
             continue
         missed, moved = (np.abs((found.w - point) / root.local.scale).max() for point in (guess, root.w))
         slope = (found.w - root.w) / (narrower - width)
-        root, width, ratio = found, narrower, max(ratio**2, 0.01) if missed <= 0.02 * moved else min(ratio**0.5, 0.5)
-    return field.model.proximal(root.w - slope * width, np.full(len(w), 1e-30)), root
+        root, width = found, narrower
+        ratio = max(ratio**2, 0.01) if missed <= 0.02 * moved else min(ratio**0.7, 0.5)
+    return field.model.nearest(root.w - slope * width), root
 
 
 def _bisected(field: Field, start: Root) -> tuple[Array, Root]:
@@ -99,9 +116,7 @@ def _bisected(field: Field, start: Root) -> tuple[Array, Root]:
         lengths = np.maximum(lengths, fine / 2)
         if ((lengths <= fine) | (np.abs(residual) <= fine)).all():
             break
-        w = model.proximal(
-            w - np.sign(residual) * np.minimum(lengths, 10 * np.abs(residual) + fine), 1e-30 * local.steps
-        )
+        w = model.nearest(w - np.sign(residual) * np.minimum(lengths, 10 * np.abs(residual) + fine))
     narrow = replace(field, secants=np.zeros(len(w)))
     final = linearise(narrow, w, scale=local.scale)
     # Where a jump cuts across coordinates, moving one at a time can stop short of the solution.

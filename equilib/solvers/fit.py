@@ -26,6 +26,7 @@ class Atoms:
     """A solution on the steps of a staircase, where a linearisation cannot see the neighbouring steps."""
 
     w: Array  # the root itself belongs to slightly smoothed steps
+    smoothed: Local  # with the steps smoothed into a slope
     solve_with: Callable[[Array], Array | None]  # an error added to the operator
 
 
@@ -39,6 +40,7 @@ class Fit:
     average: Array | None = None
     atoms: Atoms | None = None
     interrupted: bool = False
+    history: Array | None = None  # a row for each round: the samples so far, then the finished strategies
 
     @property
     def w(self) -> Array:

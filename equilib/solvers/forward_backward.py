@@ -8,6 +8,7 @@ import numpy as np
 
 from equilib.contracts import Array
 from equilib.linearise.field import Field
+from equilib.linearise.jacobian import is_dense
 from equilib.linearise.local import Local
 from equilib.sampling.sample import Sample, Span
 from equilib.solvers.fit import Fit, Pool, operator_from, refuse_non_finite
@@ -45,7 +46,7 @@ def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], N
     local, model, pool = start.local, start.field.model, Pool(start.field)
     steps, unsmoothed = stable_steps(local), Field(model, sample)
     w = finished = start.w
-    done = 0
+    done, history = 0, []
     try:
         for span in sample.spans:
             batch = replace(sample.part(span), on_progress=on_progress)
@@ -60,12 +61,15 @@ def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], N
             w, done = model.proximal(point - step * value, step), done + 1
             if done % BATCHES_PER_ROUND == 0 and done < len(sample.spans):
                 w = finished = _finished(pool, local, finished)
+                history.append(np.r_[pool.count, w[: model.coordinates]])
     except KeyboardInterrupt:
         if not done:
             raise
     root = find_root(pool.corrected(local), finished, most_steps=30)
     used = sample.part(*sample.spans[:done])
-    return Fit("sfb", root, used, pool.moments, pool.average, pool.average, interrupted=done < len(sample.spans))
+    history.append(np.r_[pool.count, root.w[: model.coordinates]])
+    fit = Fit("sfb", root, used, pool.moments, pool.average, pool.average, interrupted=done < len(sample.spans))
+    return replace(fit, history=np.array(history)) if is_dense(model) else fit
 
 
 def _finished(pool: Pool, local: Local, w: Array) -> Array:

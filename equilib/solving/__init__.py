@@ -1,5 +1,6 @@
 """One solve from end to end: search, estimate, infer, judge, and report."""
 
-from equilib.solving.driver import Solution, checked_model, solve, solve_model, working
+from equilib.solving.assembly import Solution
+from equilib.solving.driver import checked_model, solve, solve_model, working
 
 __all__ = ["Solution", "checked_model", "solve", "solve_model", "working"]

@@ -1,23 +1,35 @@
 """Puts an estimate and its verdict into a `Result`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from equilib.contracts import Array
 from equilib.inference.conditions import theorem_conditions
+from equilib.inference.intervals import Uncertainty
+from equilib.inference.sensitivity import sensitivity, variance_shares
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local
 from equilib.model import Model
-from equilib.model.inclusion import entry_names, own_steps
+from equilib.model.inclusion import Quantity, entry_names, own_steps
 from equilib.options import Options
 from equilib.result import Condition, Estimate, Layout, Result
 from equilib.solvers.fit import Fit
 from equilib.solving.verdict import Verdict
 
 
-def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[str], options: Options) -> Result:
+@dataclass(frozen=True)
+class Solution:
+    """A result, with what lies behind it."""
+
+    result: Result
+    fit: Fit
+    verdict: Verdict
+
+
+def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[str], options: Options) -> Solution:
     model, errors = fit.root.field.model, verdict.uncertainty
     strategies = slice(model.coordinates)
     figures = np.concatenate([fit.w, _quantities(fit)])
@@ -25,7 +37,9 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     if errors:
         standard_error = errors.standard_error
         if verdict.status == "ok":
-            interval = _within_sets(model, figures[:, None] + errors.offsets)
+            interval = figures[:, None] + errors.offsets
+            if not model.standard_errors:  # an estimated parameter may itself be a bound
+                _clip_to_sets(model, interval)
     conditions = {}
     if errors:
         conditions = theorem_conditions(errors.propagation.local, is_weak=errors.is_weak)
@@ -33,7 +47,7 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     is_equilibrium = verdict.status in ("ok", "not_isolated")
     shapes = {player.chooser.name: (player.chooser.count,) if player.chooser.count else () for player in model.players}
     local = errors.propagation.local if errors else fit.root.local
-    return Result(
+    result = Result(
         status=verdict.status,
         messages=[*verdict.messages, *notes, *model.messages],
         method=fit.method,
@@ -58,8 +72,36 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
         interrupted=fit.interrupted,
         title=model.game.title,
         versions=dict(model.versions),
+        history=fit.history,
+        **(_sensitivities(fit, errors, options) if errors else {}),
         **_tables(model, figures, standard_error, interval),
     )
+    return Solution(result, fit, verdict)
+
+
+def _sensitivities(fit: Fit, errors: Uncertainty, options: Options) -> dict[str, Any]:
+    model = errors.propagation.model
+    slopes = {name: sensitivity(name, fit, errors.propagation) for name in options.sensitivity}
+    outputs = [(quantity, part) for quantity, part in _places(model) if quantity.table == "outputs"]
+    return {
+        "sensitivities": {name: slope[: model.coordinates] for name, slope in slopes.items()},
+        "output_sensitivities": {
+            name: {output.name: slope[part].reshape(output.node.shape + slope.shape[1:]) for output, part in outputs}
+            for name, slope in slopes.items()
+        },
+        "variance_shares": variance_shares(errors.propagation, errors.sources)
+        if slopes or model.standard_errors
+        else {},
+    }
+
+
+def _places(model: Model) -> Iterator[tuple[Quantity, slice]]:
+    """Where each quantity lies among the figures. A shadow price is one of the unknowns."""
+    prices = {block.name: part for block, part in model.parts if block.role == "price"}
+    start = model.dimension
+    for quantity in model.quantities:
+        part = slice(start, start := start + quantity.node.size)
+        yield quantity, prices[quantity.name] if quantity.table == "shadow_prices" else part
 
 
 def _quantities(fit: Fit) -> Array:
@@ -71,23 +113,19 @@ def _quantities(fit: Fit) -> Array:
 
 def _tables(model: Model, figures: Array, standard_error: Array, interval: Array) -> dict[str, Any]:
     tables: dict[str, dict[str, Estimate]] = {"payoffs": {}, "outputs": {}, "shadow_prices": {}}
-    prices = {block.name: part for block, part in model.parts if block.role == "price"}
-    start = model.dimension
-    for quantity in model.quantities:
-        shape, part = quantity.node.shape, slice(start, start := start + quantity.node.size)
-        part = prices[quantity.name] if quantity.table == "shadow_prices" else part
+    for quantity, part in _places(model):
+        shape = quantity.node.shape
         tables[quantity.table][quantity.name] = Estimate(
             figures[part].reshape(shape), standard_error[part].reshape(shape), interval[part].reshape(*shape, 2)
         )
     return tables
 
 
-def _within_sets(model: Model, interval: Array) -> Array:
+def _clip_to_sets(model: Model, interval: Array) -> None:
     """The truth respects each bound, so an interval need not reach beyond one."""
     for block, part in model.parts:
         if block.proximal.separable and block.proximal.is_set:
             interval[part] = block.proximal(block.rows(interval[part]), np.ones((1, 1))).reshape(2, -1).T
-    return interval
 
 
 def _uniqueness(others: int, starts: int) -> Condition:
@@ -104,7 +142,8 @@ def _uniqueness(others: int, starts: int) -> Condition:
 def _active(local: Local) -> list[str]:
     model, names = local.model, []
     shapes = {block.name: block.variable.shape for block in model.blocks[: len(model.players)]}
-    for block, part in model.parts:
+    # Named constraints come first, for they are the ones that a reader looks for.
+    for block, part in sorted(model.parts, key=lambda pair: pair[0].role != "price"):
         if block.role == "price":
             binds = (local.w[part] != 0) | block.proximal.is_identity
             names += np.array(entry_names(block.name, block.variable.shape))[binds].tolist()

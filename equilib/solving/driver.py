@@ -1,9 +1,12 @@
 """Runs the steps of a solve in order, and falls back from one method to the next."""
 
+import hashlib
+import os
+import pickle
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -14,28 +17,41 @@ from equilib.contracts import Array
 from equilib.errors import EquilibWarning, located
 from equilib.game import Game
 from equilib.inference.conditions import attracts_gradient_play
+from equilib.inference.sensitivity import entries_of
+from equilib.linearise.field import Field
 from equilib.model import Model, build_model
 from equilib.options import Options
 from equilib.result import Result
 from equilib.sampling.sample import Sample
+from equilib.sampling.sobol import SobolNoise, scrambles
 from equilib.sampling.workers import Workers
-from equilib.schema import resolve_options
+from equilib.schema import resolve_options, validated
+from equilib.solvers.as_written import as_written
 from equilib.solvers.atoms import is_on_atoms, solve_on_atoms
 from equilib.solvers.feasibility import refuse_if_empty
 from equilib.solvers.fit import Fit
 from equilib.solvers.forward_backward import batches, forward_backward
 from equilib.solvers.newton import Root
 from equilib.solvers.sample_average import sample_average
-from equilib.solving.assembly import assemble
-from equilib.solving.search import from_better_responses, search
+from equilib.solving.assembly import Solution, assemble
+from equilib.solving.precision import to_precision
+from equilib.solving.search import from_better_responses, pilot_sample, search
 from equilib.solving.verdict import Verdict, judge
 
 Progress = Callable[[int, int], None]
 
 
-@lru_cache(maxsize=8)
 def checked_model(game: Game) -> Model:
     """The game's model. Whatever is wrong with the input raises `ScenarioError`."""
+    try:  # a game's tables can be edited in place, so its identity alone would bring back a stale model
+        contents = hashlib.blake2b(pickle.dumps(game)).digest()
+    except Exception:
+        contents = os.urandom(16)
+    return _checked_model(game if isinstance(game, Game) else validated(game), contents)
+
+
+@lru_cache(maxsize=4)
+def _checked_model(game: Game, contents: bytes) -> Model:
     model = build_model(game)
     with located(file=game.file), np.errstate(all="ignore"):
         refuse_if_empty(model)
@@ -67,27 +83,27 @@ def working(threads: int | None) -> Iterator[Workers]:
         yield workers
 
 
-@dataclass(frozen=True)
-class Solution:
-    """A result, with what lies behind it."""
-
-    result: Result
-    fit: Fit
-    verdict: Verdict
-
-
 def solve_model(
     model: Model, options: Options, workers: Workers, progress: Progress | None = None, start: Array | None = None
 ) -> Solution:
     """`start` holds all the unknowns, as `Fit.w` does, and takes the place of the game's own."""
     with located(file=model.game.file):
-        return _Run(model, options, workers, progress).solution(start)
+        for name in options.sensitivity:
+            entries_of(model, name)
+
+        def run(samples: int) -> Solution:
+            return _Run(model, replace(options, samples=samples), workers, progress).solution(start)
+
+        return run(options.samples) if options.precision is None else to_precision(run, options.precision)
 
 
 class _Run:
     def __init__(self, model: Model, options: Options, workers: Workers, progress: Progress | None) -> None:
         self.model, self.options, self._progress = model, options, progress
-        self.sample = Sample(model.noise, batches(options.seed, options.samples), workers)
+        if options.sampler == "sobol":
+            self.sample = Sample(SobolNoise.of(model.noise), scrambles(options.seed, options.samples), workers)
+        else:
+            self.sample = Sample(model.noise, batches(options.seed, options.samples), workers)
         self.notes: list[str] = []
         self._drawn = 0
         self._latest: Fit | None = None
@@ -102,6 +118,10 @@ class _Run:
             return self._assembled(fit, judge(fit, self.options), [])
 
     def _searched(self, start: Array | None) -> Solution:
+        if self.options.as_written:
+            field = Field(self.model, pilot_sample(self.model, self.sample, self.options.seed))
+            self._latest = as_written(field, self.sample, self.options, self._advance)
+            return self._assembled(self._latest, judge(self._latest, self.options), [])
         first, *others = search(self.model, self.sample, self.options, start)
         fit, verdict = self._estimated(first, others)
         if verdict.status == "not_equilibrium" and (better := from_better_responses(first)):
@@ -120,10 +140,12 @@ class _Run:
         return self._assembled(fit, verdict, equilibria)
 
     def _assembled(self, fit: Fit, verdict: Verdict, others: list[Array]) -> Solution:
-        return Solution(assemble(fit, verdict, others, self.notes, self.options), fit, verdict)
+        return assemble(fit, verdict, others, self.notes, self.options)
 
     def _estimated(self, root: Root, others: list[Root]) -> tuple[Fit, Verdict]:
-        method, rivals = self.options.method, [other.w for other in others[:16]]
+        # The finishing step is rough beside the precision of Sobol points, while SAA is exact.
+        method = self.options.method or ("saa" if self.options.sampler == "sobol" else None)
+        rivals = [other.w for other in others[:16]]
         self._latest = Fit(method or "sfb", root, root.field.sample, {}, root.w)
         if not root.converged:
             return self._latest, judge(self._latest, self.options)

@@ -15,6 +15,8 @@ from equilib.result import Status
 from equilib.solvers.fit import Fit
 from equilib.solvers.newton import Ending, Root
 
+_STEPS_ADVICE = "The given steps may not suit the game: change --step, or leave out --batch and --step."
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -31,13 +33,14 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         message = f"Interrupted after {fit.sample.count:,} samples. This is the estimate so far, without its checks."
         return Verdict("not_converged", [message])
     if not fit.root.converged:
-        return Verdict("not_converged", [why_not_converged(fit.root)], saa_may_help=True)
+        messages = [why_not_converged(fit.root)] + [_STEPS_ADVICE] * options.as_written
+        return Verdict("not_converged", messages, saa_may_help=True)
     found = deviations(replace(fit.root, w=fit.w), rivals, fit.sample)
     if gainers := [deviation for deviation in found if deviation.is_real.any()]:
         return Verdict("not_equilibrium", [_who_gains(model, gainer) for gainer in gainers[:5]], deviations=found)
     if (direction := flat_direction(fit.root)) is not None:
         return Verdict("not_isolated", [_what_slides(model, direction)], deviations=found)
-    errors = uncertainty(fit, options.level, lambda _: {})
+    errors = uncertainty(fit, options.level)
     if errors.is_flat:
         message = (
             "The samples cannot tell this equilibrium from a continuum of them: only sampling error holds it against "
@@ -46,6 +49,7 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         return Verdict("not_isolated", [message], deviations=found)
     if errors.needs_saa:
         advice = "Use --method saa." if fit.method == "sfb" else "Try another start, or more samples."
+        advice = _STEPS_ADVICE if options.as_written else advice
         message = f"The estimate was still moving by more than its error at the last step. {advice}"
         return Verdict("not_converged", [message], deviations=found, saa_may_help=True)
     return Verdict("not_converged" if errors.problems else "ok", errors.problems, errors, found)
@@ -76,7 +80,12 @@ def _who_gains(model: Model, found: Deviation) -> str:
     block, part = next((block, part) for block, part in model.parts if block.name == found.player)
     member = int(np.argmax(np.where(found.is_real, np.nan_to_num(found.gain), -np.inf)))
     who = f"{block.name}[{member}]" if block.members > 1 else block.name
-    strategy = np.array2string(block.rows(found.w[part])[member].squeeze(), precision=4, threshold=8, separator=", ")
+    strategy = np.array2string(
+        block.rows(found.w[part])[member].squeeze(),
+        threshold=8,
+        separator=", ",
+        formatter={"float_kind": "{:.4g}".format},
+    )
     move = f"gains {found.gain[member]:.4g} by moving alone to {strategy}"
     return (
         f"This point is stationary but no equilibrium: {who} "

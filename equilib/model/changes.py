@@ -14,7 +14,6 @@ from equilib.contracts import Array
 from equilib.errors import ScenarioError, located, unknown
 from equilib.expression.nodes import value_of
 from equilib.game import Game
-from equilib.solving import checked_model
 from equilib.model.scope import Scope
 from equilib.registry import load_registry
 from equilib.schema import validated
@@ -22,18 +21,13 @@ from equilib.schema import validated
 _PATH = re.compile(r"(?P<name>\w+)(\.(?P<field>\w+))?(?P<index>(\[-?\d{1,18}(,-?\d{1,18})*\])*)")
 
 
-def changed(game: Game, changes: Mapping[str, Any]) -> Game:
-    """A checked copy of the game with new inputs, such as `{"capacity": 30, "cost[2]": 5, "demand.sd": 3}`.
-
-    Text is a formula of the parameters. One that mentions what it replaces, as in `{"cost": "1.1 * cost"}`, sees
-    the old value. An estimated parameter keeps its standard error.
-    """
+def varied(game: Game, changes: Mapping[str, Any]) -> Game:
+    """A copy of the game with new inputs. Its model is not built."""
     game = validated(game)
     # Changing one entry fixes the others as numbers, so it waits for the changes that they may depend on.
     for path in sorted(changes, key=lambda path: "[" in path):
         with located(path, game.file):
             game = _Input.find(game, path).replaced(changes[path])
-    checked_model(game)
     return game
 
 

@@ -1,0 +1,153 @@
+"""Derivatives of the figures in a parameter, and the error that an estimated parameter brings.
+
+The game is rebuilt at nearby values, and the change in its residual at the solution goes through the Newton matrix.
+One mechanism thus serves parameters of losses, sets and noise laws alike, with no second solve.
+"""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from statistics import NormalDist
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.errors import ScenarioError, located
+from equilib.expression.nodes import Node, walk
+from equilib.inference.propagation import ErrorSource, Propagation
+from equilib.linearise.field import Field
+from equilib.model import Model, build_model
+from equilib.model.changes import current_value, varied
+from equilib.sampling.expectation import per_sample
+from equilib.sampling.sample import Sample, Span
+from equilib.sampling.sobol import SobolNoise
+from equilib.solvers.fit import Fit
+from equilib.solvers.newton import find_root
+
+MOST_ENTRIES = 2000
+_MOST_EXACT = 64  # entries of an estimated parameter; for more, this many random combinations stand in
+
+
+def entries_of(model: Model, name: str) -> Array:
+    with located("sensitivity"):
+        value = current_value(model.source, name)
+        if value.size > MOST_ENTRIES:
+            raise ScenarioError(
+                f"has {value.size:,} entries, and the limit is {MOST_ENTRIES:,}. Name one: {name}[0].", name
+            )
+    return value
+
+
+class _Nearby:
+    """The game at other values of one parameter, on shared draws."""
+
+    def __init__(self, name: str, fit: Fit, propagation: Propagation) -> None:
+        self.name, self.fit, self.propagation = name, fit, propagation
+        self.value = current_value(propagation.model.source, name)
+        self.base = self._field(propagation.model)
+        self.offset = propagation.local.value - self.base(propagation.w)
+        # The step must stay within a sharp ramp, but must span many of the jumps in a plugin's gradient.
+        self.step = 1e-8 if fit.atoms else 1e-5 if self.base.secants is None else 2e-2
+
+    def _field(self, model: Model) -> Field:
+        noise = model.noise
+        with suppress(ScenarioError):  # quantiles move smoothly with a law's parameters; rejection sampling does not
+            noise = SobolNoise.of(noise) if noise.width <= 1000 else noise
+        count = 1 << int(np.clip(np.log2(2**21 / max(noise.width, 1)), 7, 15))
+        sample = Sample(noise, (Span(("sensitivity",), 0, count),), self.fit.sample.workers)
+        return replace(self.propagation.field, model=model, sample=sample)
+
+    def at(self, change: Array) -> Field | None:
+        """None if that value is not allowed."""
+        with suppress(ScenarioError):
+            model = build_model(varied(self.base.model.source, {self.name: self.value + change}))
+            if model.variables == self.base.model.variables:
+                return replace(self._field(model), offset=self.offset)
+        return None
+
+    def derivative(self, direction: Array) -> Array:
+        size = (
+            np.abs(self.value[direction != 0]).max() or np.abs(self.value[np.isfinite(self.value)]).max(initial=0) or 1
+        )
+        if not np.isfinite(size):
+            return np.zeros(self.propagation.size)
+        step = self.step * size / np.abs(direction).max()
+        up, down = self.at(step * direction), self.at(-step * direction)
+        if not (up or down):
+            raise ScenarioError("cannot be varied by a small amount, so it has no derivative. Use sweep.", self.name)
+        here = replace(self.base, offset=self.offset)
+        change = (self._state(up or here) - self._state(down or here)) / (step * (bool(up) + bool(down)))
+        residual, own = np.split(change, [len(self.propagation.w)])
+        moved = -self.propagation.local.system.solve(residual)
+        return np.concatenate([moved, self.propagation.slopes @ moved + own])
+
+    def _state(self, field: Field) -> Array:
+        """At the solution: the residual, then the quantities."""
+        w, steps = self.propagation.w, self.propagation.local.steps
+        return np.concatenate([w - field.model.proximal(w - steps * field(w), steps), self._quantities(field, w)])
+
+    def _quantities(self, field: Field, w: Array) -> Array:
+        return field.model.reported(field.values(w), field.sample)[:, 0]
+
+    def solved(self, change: Array) -> Array:
+        """The change in the figures by solving again; zero if that fails."""
+        w, field = self.propagation.w, self.at(change)
+        if not field or not (root := find_root(field, field.model.nearest(w), tolerance=1e-6, most_steps=20)).converged:
+            return np.zeros(self.propagation.size)
+        return np.concatenate([root.w - w, self._quantities(field, root.w) - self._quantities(self.base, w)])
+
+
+def sensitivity(name: str, fit: Fit, propagation: Propagation) -> Array:
+    """Of shape `(figures, *parameter shape)`."""
+    nearby = _Nearby(name, fit, propagation)
+    shape, count = nearby.value.shape, nearby.value.size
+    columns = [nearby.derivative((np.arange(count) == k).reshape(shape).astype(float)) for k in range(count)]
+    return np.stack(columns, axis=1).reshape(-1, *shape)
+
+
+def parameter_error(name: str, fit: Fit, propagation: Propagation, level: float) -> ErrorSource:
+    """The entries' errors are taken to be independent."""
+    nearby = _Nearby(name, fit, propagation)
+    errors = np.broadcast_to(propagation.model.standard_errors[name], nearby.value.shape)
+    uncertain, z = np.flatnonzero(errors), NormalDist().inv_cdf((1 + level) / 2)
+    is_exact = len(uncertain) <= _MOST_EXACT
+    if is_exact:
+        directions = [errors * (np.arange(errors.size) == k).reshape(errors.shape) for k in uncertain]
+    else:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_MOST_EXACT, *errors.shape))
+        directions = list(errors * signs / _MOST_EXACT**0.5)
+    variance, moves = np.zeros(propagation.size), [np.zeros(len(propagation.w))]
+    for direction in directions:
+        linear = nearby.derivative(direction)
+        moves.append(linear[: len(propagation.w)])
+        # Within the parameter's own interval a bound may start to bind, which no derivative can see.
+        ends = [nearby.solved(sign * z * direction) / z for sign in (1, -1)] if is_exact else [linear]
+        reach = np.abs(ends).max(axis=0)
+        variance += np.where(reach > 1.2 * np.abs(linear), reach, linear) ** 2
+    freedom = np.full(propagation.size, np.inf if is_exact else _MOST_EXACT)
+    return ErrorSource(variance, freedom, -(propagation.local.jacobian @ np.stack(moves, axis=1)))
+
+
+def variance_shares(propagation: Propagation, sources: dict[str, ErrorSource]) -> dict[str, Array]:
+    """Each input's share of each strategy's variance. Noise entries that meet in one term count together."""
+    strategies = slice(propagation.model.coordinates)
+    variances = {name.removeprefix("parameters "): source.variance[strategies] for name, source in sources.items()}
+    if "sampling" in sources and propagation.is_dense and (by_noise := _by_noise(propagation)):
+        sampling, whole = variances.pop("sampling"), sum(by_noise.values())
+        variances = {name: sampling * np.nan_to_num(part / whole) for name, part in by_noise.items()} | variances
+    return {name: variance / sum(variances.values()) for name, variance in variances.items()}
+
+
+def _by_noise(propagation: Propagation) -> dict[str, Array]:
+    model, centers = propagation.model, propagation.centers
+    groups: dict[str, list[Node]] = defaultdict(list)
+    for term in model.operator.terms:
+        groups[" and ".join(sorted(node.data for node in walk([term]) if node.op == "noise"))].append(term)
+    totals = {name: np.zeros(model.coordinates) for name in groups}
+    for _, batch in per_sample(model.terms, propagation.values, propagation.field.sample, propagation.size):
+        for name, terms in groups.items():
+            deviations = {term: (batch[term] - centers[term]) * (term in terms) for term in model.terms}
+            totals[name] += np.sum(propagation.moved(propagation.direct(deviations)[0]) ** 2, axis=1)[
+                : model.coordinates
+            ]
+    return totals

@@ -1,0 +1,60 @@
+"""Scrambled Sobol points in place of random draws. Each stream is one scramble."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from equilib.errors import ScenarioError
+from equilib.expression.nodes import Node
+from equilib.sampling.noise import CHUNK_NUMBERS, Draws, Key, Noise, generator
+from equilib.sampling.sample import Span
+
+MOST_DIMENSIONS = 21_201  # that SciPy has direction numbers for
+_LEAST_SCRAMBLES = 16
+_MOST_POINTS = 2**22  # in one scramble, for SciPy reaches a chunk by stepping through the points before it
+_BITS = 30
+
+
+def scrambles(seed: int, samples: int) -> tuple[Span, ...]:
+    """Points are balanced in powers of two, so this uses up to a sixteenth fewer than `samples`."""
+    points = min(2 ** ((samples // _LEAST_SCRAMBLES).bit_length() - 1), _MOST_POINTS)
+    return tuple(Span((seed, "scramble", k), 0, points) for k in range(samples // points))
+
+
+@dataclass(frozen=True)
+class SobolNoise(Noise):
+    @classmethod
+    def of(cls, noise: Noise) -> "SobolNoise":
+        advice = "Use the random sampler."
+        for node, law in noise.laws.items():
+            if not law.quantile:
+                raise ScenarioError(
+                    f"Sobol points need a `quantile` method, which '{law.kind}' lacks. {advice}", f"noise.{node.data}"
+                )
+        if noise.width > MOST_DIMENSIONS:
+            raise ScenarioError(f"Sobol points have at most {MOST_DIMENSIONS:,} dimensions. {advice}", "noise")
+        return cls(noise.laws, noise.tables)
+
+    @cached_property
+    def chunk(self) -> int:
+        return 1 << max((4 * CHUNK_NUMBERS // max(self.width, 1)).bit_length() - 1, 0)
+
+    def draw(self, key: Key, count: int, wanted: Iterable[Node]) -> Draws:
+        from scipy.stats import qmc
+
+        *stream, start = key
+        ends = np.cumsum([node.size for node in self.laws] + [1] * len(self.tables))
+        engine = qmc.Sobol(int(ends[-1]), bits=_BITS, rng=int(generator(tuple(stream)).integers(2**63)))
+        if start:
+            engine.fast_forward(int(start))
+        points = engine.random(1 << (count - 1).bit_length())[:count] + 2.0 ** -(_BITS + 1)  # never exactly 0
+        uniforms, draws = np.hsplit(points, ends[:-1]), {}
+        for (node, law), u in zip(self.laws.items(), uniforms, strict=False):
+            assert law.quantile
+            draws[node] = np.ascontiguousarray(law.quantile(u.reshape(count, *node.shape)))
+        for table, u in zip(self.tables, uniforms[len(self.laws) :], strict=True):
+            rows = (u[:, 0] * table.rows).astype(int)
+            draws |= {node: column[rows] for node, column in table.columns.items()}
+        return {node: draws[node] for node in wanted}

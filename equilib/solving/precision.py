@@ -1,0 +1,56 @@
+"""Chooses the number of samples that brings every standard error below a given one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from equilib import limits
+from equilib.sampling.sobol import SobolNoise
+from equilib.solving.assembly import Solution
+
+_FIRST = 2**15
+_PERSISTENCE = 2**21  # a run that fails its checks is retried with more samples, up to this many
+_MOST_GROWTH = 256  # Sobol errors fall faster than the square root predicts, so look again on the way
+
+
+def to_precision(run: Callable[[int], Solution], precision: float) -> Solution:
+    """`run` solves with a number of samples."""
+    samples = _FIRST
+    while True:
+        solution = run(samples)
+        result = solution.result
+        if result.status != "ok":
+            if result.interrupted or not solution.verdict.uncertainty or samples >= _PERSISTENCE:
+                return solution
+            samples *= 8
+            continue
+        if (result.standard_error <= precision).all():
+            return solution
+        floor = np.hypot(result.error_parts["data"], result.error_parts["parameters"])
+        if (floor >= precision).any():
+            worst = int(floor.argmax())
+            is_data = result.error_parts["data"][worst] > result.error_parts["parameters"][worst]
+            source, remedy = (
+                ("the finite data", "more rows") if is_data else ("estimated parameters", "better estimates")
+            )
+            return _refused(
+                solution,
+                f"No number of samples gives a precision of {precision:g}: {result.names[worst]} has a standard error of "
+                f"{floor[worst]:.3g} from {source} alone. Ask for less, or get {remedy}.",
+            )
+        growth = 1.1 * np.max(result.error_parts["sampling"] ** 2 / (precision**2 - floor**2))
+        is_sobol = isinstance(solution.fit.sample.noise, SobolNoise)
+        wanted = samples * max(min(growth**0.5, _MOST_GROWTH), 2) if is_sobol else samples * max(growth, 1.2)
+        if wanted > limits.SAMPLES:
+            return _refused(
+                solution,
+                f"A precision of {precision:g} needs about {wanted:.0e} samples, over the limit. Ask for less.",
+            )
+        samples = int(wanted)
+
+
+def _refused(solution: Solution, message: str) -> Solution:
+    """The intervals still hold, but they are not what was asked for."""
+    result = replace(solution.result, status="not_converged", messages=[message, *solution.result.messages])
+    return replace(solution, result=result)
