@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from equilib.model import Description
 
 _MOST_ROWS = 100
+_MOST_COMPONENTS = 20
 
 
 def game_page(description: "Description", file: Path) -> Page:
@@ -28,15 +29,19 @@ def game_page(description: "Description", file: Path) -> Page:
         if entries:
             rows = [[entry.name, str(entry.shape) if entry.shape else "scalar", entry.detail] for entry in entries]
             page.append(_table([heading, "Shape", ""], rows))
-    affects = [[player, listed(others) or "nobody else"] for player, others in description.affects.items()]
-    page.append(_table(["Player", "Affects the choice of"], affects))
     page += [Paragraph(f"Drawn together: {listed(names)}.") for names in description.drawn_together]
-    if len(sizes := description.components) > 1:
-        members = listed([f"{size:,}" for size in sizes])
-        page.append(Paragraph(f"The game falls into {len(sizes):,} independent components. Their sizes: {members}."))
-    else:
-        page.append(Paragraph("The game is one connected component."))
-    return page
+    if len(description.noise) > 1:
+        page.append(Paragraph(f"{'Other noise' if description.drawn_together else 'Noise'} entries are independent."))
+    affects = [
+        [player, listed([f"other members of {name}" if name == player else name for name in others]) or "nobody else"]
+        for player, others in description.affects.items()
+    ]
+    page.append(_table(["Player", "Affects the choice of"], affects))
+    if len(components := description.components) == 1:
+        return [*page, Paragraph("The game is one connected component.")]
+    rows = [[str(k), f"{len(members):,}", listed(members)] for k, members in enumerate(components, 1)]
+    page.append(Paragraph(f"The game falls into {len(components):,} independent components."))
+    return [*page, _table(["Component", "Size", "Members"], rows, _MOST_COMPONENTS)]
 
 
 def plugin_page(registry: Registry) -> Page:
@@ -61,6 +66,6 @@ def _fields(cls: type) -> str:
     return ", ".join(map(spelt, inspect.signature(cls).parameters.values()))
 
 
-def _table(columns: list[str], rows: list[list[str]]) -> Table:
-    notes = [f"{len(rows) - _MOST_ROWS:,} more are not shown."] if len(rows) > _MOST_ROWS else []
-    return Table(columns, rows[:_MOST_ROWS], len(columns), notes)
+def _table(columns: list[str], rows: list[list[str]], most: int = _MOST_ROWS) -> Table:
+    notes = [f"{len(rows) - most:,} more are not shown."] if len(rows) > most else []
+    return Table(columns, rows[:most], len(columns), notes)
