@@ -99,9 +99,9 @@ class StrategySet(Protocol):
 class Penalty(Protocol):
     """A convex, nonsmooth term of a loss. `y` is as for a set; `step` is positive and broadcasts against it.
 
-    Optional: `jacobian(y, step)`, `active(y, step)`, `compiled()` and `separable`, as for a set, and `value(x)` of shape
-    `(members,)`. Unless the penalty is separable, `step` has shape `(members, 1)`. The function of `compiled()` is
-    called as `function(y, step, *rows)`, with a number for `step`.
+    Optional: `jacobian(y, step)`, `active(y, step)`, `compiled()` and `separable`, as for a set, and `value(x)` of
+    shape `(members,)`. Unless the penalty is separable, `step` has shape `(members, 1)`. The function that `compiled()`
+    gives is called as `function(y, step, *rows)`, with a number for `step`.
     """
 
     def prox(self, y: Array, step: Array) -> Array:

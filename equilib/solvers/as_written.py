@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from equilib.contracts import Array
 from equilib.linearise.field import Field
@@ -16,24 +17,28 @@ from equilib.model import Model
 from equilib.options import Options
 from equilib.sampling.noise import Draws
 from equilib.sampling.sample import Sample, Span
+from equilib.sampling.sums import Totals, sums_of
 from equilib.sampling.workers import Workers
 from equilib.solvers.atoms import is_on_atoms, solve_on_atoms
 from equilib.solvers.fit import Fit, Pool, refuse_non_finite
 from equilib.solvers.forward_backward import batches
-from equilib.solvers.iteration import Loop, NumpyLoop, Schedule, iteration_of
+from equilib.solvers.iteration import Iteration, Loop, NumpyLoop, Schedule, iteration_of
 from equilib.solvers.newton import Ending, Root, find_root
 from equilib.solvers.pilot import pilot
 
 _STEP, _STEP_EXPONENT = 1.0, 2 / 3
 _WORK_BETWEEN_PAUSES = 2**21  # compiled code cannot be interrupted
 _CHUNKS_QUEUED = 256
+# With fewer steps NumPy is done before Numba could compile. With a larger batch, sums across samples are faster.
+_COMPILE_ABOVE_STEPS, _COMPILE_BELOW_BATCH = 5000, 10_000
+_SWEEP_COST = 10  # a step with Dykstra's method, in plain steps
 
 
 @dataclass(frozen=True)
 class Trace:
     """Some of the iterates, evenly spaced on a logarithmic axis. It ends early if they diverge."""
 
-    iterations: Array  # k, from 1
+    iterations: NDArray[np.int_]  # k, from 1
     steps: Array  # the length of step k
     iterates: Array  # (points, coordinates), after step k
 
@@ -62,15 +67,16 @@ def trace(model: Model, options: Options, workers: Workers, points: int = 200) -
     iterations = np.unique(np.geomspace(1, options.samples // batch, points).round().astype(int))
     marks = (iterations * batch).tolist()
     iterates = [run.loop.iterate[: model.coordinates].copy() for _ in run.pauses(marks) if run.seen in marks]
-    reached = iterations[: len(iterates)].astype(float)
-    return Trace(reached, run.schedule.length(reached), np.reshape(iterates, (-1, model.coordinates)))
+    reached = iterations[: len(iterates)]
+    steps = np.array([run.schedule.length(k) for k in reached.tolist()])
+    return Trace(reached, steps, np.reshape(iterates, (-1, model.coordinates)))
 
 
 class _Run:
     def __init__(self, model: Model, sample: Sample, options: Options) -> None:
         self.sample, self.iteration = sample, iteration_of(model)
         self.schedule = Schedule(options.batch or 1, options.step or _STEP, options.step_exponent or _STEP_EXPONENT)
-        self.loop: Loop = NumpyLoop(self.iteration, self.schedule.batch, sample.count)
+        self.loop = _fastest_loop(self.iteration, self.schedule, sample.count)
         self.seen, self.diverged = 0, False
 
     @property
@@ -80,38 +86,52 @@ class _Run:
     def pauses(self, marks: Sequence[int] = ()) -> Iterator[int]:
         """Runs the iteration. It pauses often, and after each number of samples in `marks`, to say how many it used."""
         stride = max(_WORK_BETWEEN_PAUSES // self.iteration.work, 1)
-        batch = self.schedule.batch
-        for first, last, draws, steps in self._chunks():
-            cuts = sorted({*range(first, last, stride), *(mark for mark in marks if first < mark < last), last})
-            for start, stop in pairwise(cuts):
-                piece = {node: block[start - first : stop - first] for node, block in draws.items()}
-                if not self.loop.advance(piece, stop - start, steps[start // batch - first // batch :]):
+        for count, draws in _chunks(self.sample, self.iteration):
+            inside = (mark - self.seen for mark in marks if 0 < mark - self.seen < count)
+            for start, stop in pairwise(sorted({*range(0, count, stride), *inside, count})):
+                if not self.loop.advance({node: block[start:stop] for node, block in draws.items()}, stop - start):
                     self.diverged = True
                     return
-                self.seen = stop
+                self.seen += stop - start
                 yield stop - start
 
-    def _chunks(self) -> Iterator[tuple[int, int, Draws, Array]]:
-        """Where each starts and stops, with its draws and steps. Other threads prepare them ahead of the loop."""
 
-        def prepared(task: tuple[int, Span]) -> tuple[int, int, Draws, Array]:
-            first, span = task
-            last = first + span.stop - span.start
-            draws = self.sample.noise.draw((*span.stream, span.start), last - first, self.iteration.sums.noise)
-            return first, last, draws, self.schedule.steps(first, last)
+def _fastest_loop(iteration: Iteration, schedule: Schedule, samples: int) -> Loop:
+    cost = _SWEEP_COST if any(len(mover.pieces) > 1 for mover in iteration.movers) else 1
+    if samples // schedule.batch * cost > _COMPILE_ABOVE_STEPS and schedule.batch < _COMPILE_BELOW_BATCH:
+        from equilib.solvers.compiled_loop import CompiledLoop, recursion_of  # importing Numba is slow
 
-        tasks = _in_chunks(self.sample)
-        while queued := list(islice(tasks, _CHUNKS_QUEUED)):
-            yield from self.sample.workers.map(prepared, queued)
+        if recursion := recursion_of(iteration):
+            return CompiledLoop(iteration, schedule, recursion)
+    return NumpyLoop(iteration, schedule, samples)
 
 
-def _in_chunks(sample: Sample) -> Iterator[tuple[int, Span]]:
-    """Each chunk, after the number of samples before it."""
-    before, chunk = 0, sample.noise.chunk
-    for span in sample.spans:
-        for start in range(span.start, span.stop, chunk):
-            yield before + start - span.start, Span(span.stream, start, min(start + chunk, span.stop))
-        before += span.stop - span.start
+def _chunks(sample: Sample, iteration: Iteration) -> Iterator[tuple[int, Draws]]:
+    """The draws in order, counted. Other threads make them ahead of the loop.
+
+    Terms that hold noise alone are added up on the way, which may spare the finishing step its pass.
+    """
+    terms = tuple(term for term in iteration.model.terms if not term.variables)
+    sums, chunk = sums_of(terms), sample.noise.chunk
+    wanted, totals = {*sums.noise, *iteration.sums.noise}, sums.zeros(1)
+    accumulate = sums.accumulator({}, sample.count, 1) if terms else lambda *_: None
+
+    def drawn(span: Span) -> tuple[int, Draws, Totals]:
+        count, subtotals = span.stop - span.start, sums.zeros(1)
+        draws = sample.noise.draw((*span.stream, span.start), count, wanted)
+        accumulate(draws, subtotals)
+        return count, draws, subtotals
+
+    spans = (
+        Span(span.stream, start, min(start + chunk, span.stop))
+        for span in sample.spans
+        for start in range(span.start, span.stop, chunk)
+    )
+    while queued := list(islice(spans, _CHUNKS_QUEUED)):
+        for count, draws, subtotals in sample.workers.map(drawn, queued):
+            totals = list(map(np.add, totals, subtotals))
+            yield count, draws
+    sample.known.update({term: total / sample.count for term, total in zip(terms, totals, strict=True)})
 
 
 def _unfinished(field: Field, run: _Run, ending: Ending) -> Fit:

@@ -4,6 +4,7 @@ The model hands fixed kinks, second sets and penalties to hidden players. Here t
 subgradient, and a player's sets and penalty share one proximal map. Only the prices of constraints stay hidden players.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -112,19 +113,16 @@ class Schedule:
     step: float
     exponent: float
 
-    def length(self, numbers: Array) -> Array:
-        return np.asarray(self.step * numbers**-self.exponent)
-
-    def steps(self, start: int, stop: int) -> Array:
-        """Of the batches that end among samples `start` to `stop`."""
-        return self.length(np.arange(start // self.batch + 1.0, stop // self.batch + 1.0))
+    def length(self, number: int) -> float:
+        """Of step `number`, counted from 1."""
+        return float(self.step * number**-self.exponent)
 
 
-class Loop:
+class Loop(ABC):
     """A run of the iteration. Draws come in pieces of any length, and a batch may span several."""
 
-    def __init__(self, iteration: Iteration, batch: int, samples: int) -> None:
-        self.iteration, self.batch, self.samples = iteration, batch, samples
+    def __init__(self, iteration: Iteration, schedule: Schedule) -> None:
+        self.iteration, self.schedule, self.batch = iteration, schedule, schedule.batch
         self.iterate = iteration.model.start[iteration.moving]
         self.total = np.zeros_like(self.iterate)  # of the iterates after each step
         self.counts = np.zeros(2, dtype=np.int64)  # steps taken, and samples seen since the last
@@ -137,24 +135,25 @@ class Loop:
     def average(self) -> Array:
         return self.total / self.taken if self.taken else self.iterate
 
-    def advance(self, draws: Draws, count: int, steps: Array) -> bool:
+    @abstractmethod
+    def advance(self, draws: Draws, count: int) -> bool:
         """False if a forward step is not finite. The run then ends just before that step."""
-        raise NotImplementedError
 
 
 class NumpyLoop(Loop):
-    def __init__(self, iteration: Iteration, batch: int, samples: int) -> None:
-        super().__init__(iteration, batch, samples)
+    def __init__(self, iteration: Iteration, schedule: Schedule, samples: int) -> None:
+        super().__init__(iteration, schedule)
+        self._samples = samples
         self._begin_batch()
 
-    def advance(self, draws: Draws, count: int, steps: Array) -> bool:
-        start, remaining = 0, iter(steps)
+    def advance(self, draws: Draws, count: int) -> bool:
+        start = 0
         while start < count:
             stop = min(count, start + self.batch - int(self.counts[1]))
             if self._totals:
                 self._accumulate({node: block[start:stop] for node, block in draws.items()}, self._totals)
             self.counts[1] += stop - start
-            if self.counts[1] == self.batch and not self._step(next(remaining)):
+            if self.counts[1] == self.batch and not self._step(self.schedule.length(self.taken + 1)):
                 return False
             start = stop
         return True
@@ -168,7 +167,7 @@ class NumpyLoop(Loop):
         self._totals = sums.zeros(1)
         if self._totals:
             fixed = dict(zip(sums.fixed, sums.prepare(self._values), strict=True))
-            self._accumulate = sums.accumulator(fixed, self.samples, 1)
+            self._accumulate = sums.accumulator(fixed, self._samples, 1)
 
     def _step(self, step: float) -> bool:
         operator = self.iteration.operator

@@ -1,5 +1,8 @@
 """Row-wise pieces that several sets and penalties share."""
 
+from collections.abc import Callable
+from importlib import import_module
+
 import numpy as np
 
 from equilib import Array, LowRank
@@ -7,6 +10,13 @@ from equilib_standard.fields import Mask
 
 # A running sum of more terms than this loses enough digits to be worth a correction.
 LONG_SUM = 32
+
+Compiled = tuple[Callable[..., None], tuple[Array, ...]]
+
+
+def compiled_row(name: str, *fields: Array) -> Compiled:
+    """A map from `rows`, which loads Numba and so is imported only now, with the fields that it takes."""
+    return getattr(import_module("equilib_standard.rows"), name), fields
 
 
 def lengths(rows: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from equilib import Array, LowRank, Scalar, Shape, Vector
 from equilib_standard.fields import ZERO, Mask, require_finite, require_nonnegative
-from equilib_standard.geometry import lengths, rank_one, ratio
+from equilib_standard.geometry import Compiled, compiled_row, lengths, rank_one, ratio
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class L1:
     def prox(self, y: Array, step: Array) -> Array:
         reach = step * self.weight
         return np.minimum(np.maximum(self.center, y - reach), y + reach)
+
+    def compiled(self) -> Compiled:
+        return compiled_row("l1", self.weight, self.center)
 
     def jacobian(self, y: Array, step: Array) -> LowRank:
         return LowRank(np.where(self.active(y, step)["center"], 0.0, 1.0))
@@ -54,6 +57,9 @@ class L2:
         offset, reach = y - self.center, step * self.weight
         distance = lengths(offset)
         return np.where(distance < reach, self.center, y - ratio(reach, distance) * offset)
+
+    def compiled(self) -> Compiled:
+        return compiled_row("l2", self.weight, self.center)
 
     def jacobian(self, y: Array, step: Array) -> LowRank:
         offset, reach = y - self.center, step * self.weight

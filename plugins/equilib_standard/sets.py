@@ -8,7 +8,7 @@ import numpy as np
 
 from equilib import Array, LowRank, Scalar, Shape, Vector
 from equilib_standard.fields import INFINITY, ONE, ZERO, Mask, require, require_finite, require_nonnegative
-from equilib_standard.geometry import along_face, lengths, onto_simplex, rank_one, ratio
+from equilib_standard.geometry import Compiled, along_face, compiled_row, lengths, onto_simplex, rank_one, ratio
 
 # A box wider than this stands in for one with no bound, so its middle says nothing of the game's scale.
 UNBOUNDED_WIDTH = 1e12
@@ -30,6 +30,9 @@ class Box:
     def project(self, y: Array) -> Array:
         x: Array = np.maximum(y, self.lower)
         return np.minimum(x, self.upper, out=x)
+
+    def compiled(self) -> Compiled:
+        return compiled_row("box", self.lower, self.upper)
 
     def jacobian(self, y: Array) -> LowRank:
         return LowRank(((y > self.lower) & (y < self.upper)).astype(float))
@@ -57,6 +60,9 @@ class Simplex:
 
     def project(self, y: Array) -> Array:
         return onto_simplex(y, self.total)
+
+    def compiled(self) -> Compiled:
+        return compiled_row("simplex", self.total)
 
     def jacobian(self, y: Array) -> LowRank:
         return along_face(np.sign(self.project(y)))
@@ -89,6 +95,9 @@ class Ball(_Centered):
         offset += self.center
         return np.where(distance < self.radius, y, offset)
 
+    def compiled(self) -> Compiled:
+        return compiled_row("ball", self.center, self.radius)
+
     def jacobian(self, y: Array) -> LowRank:
         offset = y - self.center
         distance = lengths(offset)
@@ -114,6 +123,9 @@ class Sphere(_Centered):
         direction = ratio(offset, distance)
         direction[:, :1] += distance == 0  # from the center every point is nearest: take the first axis
         return self.center + self.radius * direction
+
+    def compiled(self) -> Compiled:
+        return compiled_row("sphere", self.center, self.radius)
 
     def jacobian(self, y: Array) -> LowRank:
         offset = y - self.center
