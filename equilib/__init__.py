@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from equilib.result import Estimate, Result
     from equilib.scenario import changed, current_value, load
     from equilib.solving import solve
+    from equilib.studies.compare import compare
+    from equilib.studies.findings import Comparison, Study, Sweep
+    from equilib.studies.study import study
+    from equilib.studies.sweep import sweep
 
 # Names load on first use, so that `equilib --help` waits for neither NumPy nor Numba.
 _MODULES = {
@@ -27,10 +31,15 @@ _MODULES = {
     "result": ["Estimate", "Result"],
     "scenario": ["changed", "current_value", "load"],
     "solving": ["solve"],
+    "studies.compare": ["compare"],
+    "studies.findings": ["Comparison", "Study", "Sweep"],
+    "studies.study": ["study"],
+    "studies.sweep": ["sweep"],
 }
 
 __all__ = [
     "Array",
+    "Comparison",
     "EquilibWarning",
     "Estimate",
     "Game",
@@ -45,8 +54,11 @@ __all__ = [
     "Scalar",
     "ScenarioError",
     "Shape",
+    "Study",
+    "Sweep",
     "Vector",
     "changed",
+    "compare",
     "current_value",
     "hookimpl",
     "jit",
@@ -56,6 +68,8 @@ __all__ = [
     "read_columns",
     "read_text",
     "solve",
+    "study",
+    "sweep",
 ]
 
 

@@ -1,17 +1,24 @@
 """What a solve returns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from math import prod
+from importlib import import_module
+from math import nan, prod
+from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from equilib.contracts import Array, Shape
 from equilib.errors import ScenarioError, unknown
+from equilib.game import Game
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT = 1
+QUANTITIES = ("payoffs", "outputs", "shadow_prices")  # the tables beside the strategies
 
 Status = Literal["ok", "not_converged", "not_equilibrium", "not_isolated"]
 
@@ -23,6 +30,10 @@ class Estimate:
     estimate: Array
     standard_error: Array
     interval: Array  # the shape of `estimate`, then (low, high)
+
+    def map(self, function: Callable[[Array], Array]) -> "Estimate":
+        """With each array reshaped or cut alike."""
+        return Estimate(function(self.estimate), function(self.standard_error), function(self.interval))
 
 
 @dataclass(frozen=True)
@@ -47,11 +58,56 @@ class Layout:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result:
-    """An equilibrium with its error bars. `result["firm"]` is one player's strategy, or one output."""
+class Findings:
+    """What any command that computes returns. It prints as tables, and can be plotted and saved."""
+
+    command: ClassVar[str]
 
     status: Status
     messages: list[str]
+    title: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {"format": FORMAT, "command": self.command, **to_plain(self)}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """What `to_dict` came from. Infinite figures return as NaN."""
+        if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
+            raise ScenarioError(f"this is not a result of format {FORMAT}, as `--json` writes.", "format")
+        try:
+            findings: Self = _from_plain(cls, saved)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ScenarioError(f"the saved result is damaged: {error}") from None
+        return findings
+
+    def to_frame(self) -> Any:
+        """A pandas table of the rows that `--csv` prints."""
+        return _report().to_frame(self)
+
+    def plot(self, path: Path | str | None = None, *, game: Game | None = None) -> "Figure":
+        """A Matplotlib figure, saved too if there is a `path`. With the `game`, it shows any network."""
+        figure: Figure = _report("charts").plot(self, path, game)
+        return figure
+
+    def report(self, path: Path | str, *, game: Game | None = None) -> None:
+        """Write one HTML page that works offline. With the `game`, it shows the scenario and any network."""
+        _report("document").write_report(self, Path(path), game)
+
+    def __str__(self) -> str:
+        return str(_report().to_text(_report().page_of(self)))
+
+    def _repr_html_(self) -> str:
+        return str(_report().to_html(_report().page_of(self)))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Result(Findings):
+    """An equilibrium with its error bars. `result["firm"]` is one player's strategy, or one output."""
+
+    command = "solve"
+
     method: str
     samples: int
     seed: int
@@ -76,28 +132,11 @@ class Result:
     history: Array | None = None  # a row for each round: the samples so far, then the finished estimate
     conditions: dict[str, Condition] = field(default_factory=dict)
     interrupted: bool = False
-    title: str = ""
     versions: dict[str, str] = field(default_factory=dict)  # of equilib and of each plugin that the game uses
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {"format": FORMAT, **to_plain(self)}
-
-    @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Result":
-        """The result that `to_dict` came from. Infinite figures return as NaN."""
-        if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
-            raise ScenarioError(f"this is not a result of format {FORMAT}, as `equilib solve --json` writes.", "format")
-        try:
-            result: Result = _from_plain(cls, saved)
-        except (AttributeError, TypeError, ValueError) as error:
-            raise ScenarioError(f"the saved result is damaged: {error}") from None
-        return result
 
     def strategy(self, player: str) -> Estimate:
         """The player's part of the equilibrium, in the strategy's own shape."""
-        part = self.players[player].part
-        return Estimate(part(self.equilibrium), part(self.standard_error), part(self.interval))
+        return Estimate(self.equilibrium, self.standard_error, self.interval).map(self.players[player].part)
 
     def __getitem__(self, name: str) -> Estimate:
         if name not in self:
@@ -107,26 +146,27 @@ class Result:
     def __contains__(self, name: object) -> bool:
         return name in self.players or name in self.outputs
 
+    def tables(self) -> dict[str, dict[str, Estimate]]:
+        """Everything that has an error bar, by table and name."""
+        strategies = {player: self.strategy(player) for player in self.players}
+        return {"strategies": strategies} | {table: getattr(self, table) for table in QUANTITIES}
+
     def to_frame(self, *, everything: bool = False) -> Any:
         """A pandas table of the coordinates by name; with `everything`, of all the rows that `--csv` prints."""
-        return _report().to_frame(self, everything)
+        frame = super().to_frame()
+        if everything:
+            return frame
+        frame = frame[frame["quantity"] == "strategy"].drop(columns=["quantity", "status"]).set_index("name")
+        return frame if any(frame["label"]) else frame.drop(columns="label")
 
     def __repr__(self) -> str:
         equilibrium = np.array2string(self.equilibrium, precision=6, threshold=12, separator=", ", max_line_width=200)
         return f"<Result {self.status}, {self.method}, {self.samples:,} samples: {equilibrium}>"
 
-    def __str__(self) -> str:
-        return str(_report().to_text(_report().result_page(self)))
 
-    def _repr_html_(self) -> str:
-        return str(_report().to_html(_report().result_page(self)))
-
-
-def _report() -> ModuleType:
+def _report(part: str = "") -> ModuleType:
     # The one import that points up the layers: a result shows itself through the report code.
-    import equilib.report
-
-    return equilib.report
+    return import_module(f"equilib.report.{part}".rstrip("."))
 
 
 def to_plain(value: Any) -> Any:
@@ -149,6 +189,8 @@ def _from_plain(hint: Any, value: Any) -> Any:
     """Undoes `to_plain`, going by the type that a field declares."""
     if hint == Array:
         return np.array(value, dtype=float)
+    if hint is float and value is None:
+        return nan
     if type(None) in get_args(hint):
         return None if value is None else _from_plain(get_args(hint)[0], value)
     if get_origin(hint) is dict:
@@ -157,6 +199,6 @@ def _from_plain(hint: Any, value: Any) -> Any:
         item = get_args(hint)[0]
         return get_origin(hint)(value if item is str else (_from_plain(item, entry) for entry in value))
     if isinstance(hint, type) and is_dataclass(hint):
-        hints = get_type_hints(hint)
-        return hint(**{key: _from_plain(hints[key], entry) for key, entry in value.items() if key in hints})
+        hints, names = get_type_hints(hint), {item.name for item in fields(hint)}
+        return hint(**{key: _from_plain(hints[key], entry) for key, entry in value.items() if key in names})
     return value

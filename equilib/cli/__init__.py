@@ -1,5 +1,6 @@
 """The command line. Each command's module imports the heavy libraries only when it runs, so help is instant."""
 
+import shlex
 from importlib import import_module
 from typing import Any
 
@@ -9,9 +10,10 @@ from equilib.errors import ScenarioError, unknown
 
 BAD_INPUT = 2
 NOT_OK = 3
+COMMAND_LINE = "equilib.command_line"  # its key in the context's `meta`
 
 # Each is the module of this package that defines `command`.
-_COMMANDS = ("solve", "check", "new", "plugins")
+_COMMANDS = ("solve", "compare", "sweep", "study", "check", "new", "plugins")
 
 
 class _BadInput(click.ClickException):
@@ -27,6 +29,10 @@ class _Commands(click.Group):
             ctx.fail(unknown("command", cmd_name, _COMMANDS))
         command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[COMMAND_LINE] = shlex.join(["equilib", *args])
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

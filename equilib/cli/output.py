@@ -7,43 +7,78 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
-from equilib.errors import EquilibWarning, ScenarioError
+from equilib.cli import COMMAND_LINE, NOT_OK
+from equilib.errors import EquilibWarning, ScenarioError, located
 from equilib.files import check_writable, write_atomically
-from equilib.report import Page, print_page, printable, to_text
+from equilib.game import Game
+from equilib.report import Page, page_of, print_page, printable, rows_of, to_csv, to_json, to_text
+from equilib.report.formats import plot_format
+from equilib.result import Findings
 
 _PROGRESS_AFTER = 1.0  # seconds
 
 
 @dataclass(frozen=True)
 class Destination:
+    """What the output flags ask for."""
+
     format: str  # "table", "json" or "csv"
-    path: Path | None  # None for standard output
+    output: Path | None = None  # None for standard output
+    plot: Path | None = None
+    report: Path | None = None
 
     @classmethod
-    def chosen(cls, as_json: bool, as_csv: bool, path: Path | None, scenario: Path) -> "Destination":
-        """What the output flags ask for. Call it before computing, so that a bad path wastes no work."""
+    def taken_from(cls, flags: dict[str, Any], *scenarios: Path | None) -> "Destination":
+        """Removes its own from a command's flags. Call it before computing, so that a bad path wastes no work."""
+        as_json, as_csv = flags.pop("as_json"), flags.pop("as_csv")
         if as_json and as_csv:
             raise click.UsageError("Choose one of --json and --csv.")
-        if path == Path("-"):
-            path = None
-        if path:
-            check_writable(path)
-            if path.resolve() == scenario.resolve():
-                raise ScenarioError(f"'{path}' is the scenario itself. Choose another name.", "--output")
-        by_suffix = {".json": "json", ".csv": "csv"}.get(path.suffix.lower() if path else "", "table")
-        return cls("json" if as_json else "csv" if as_csv else by_suffix, path)
+        paths = {name: path for name in ("output", "plot", "report") if (path := flags.pop(name))}
+        if paths.get("output") == Path("-"):
+            del paths["output"]
+        taken = {scenario.resolve(): "the scenario itself" for scenario in scenarios if scenario}
+        for name, path in paths.items():
+            with located(f"--{name}"):
+                check_writable(path)
+                if path.resolve() in taken:
+                    raise ScenarioError(f"'{path}' is {taken[path.resolve()]}. Choose another name.")
+                taken[path.resolve()] = f"also given to --{name}"
+                if name == "plot":
+                    plot_format(path)
+        suffix = paths["output"].suffix.lower() if "output" in paths else ""
+        by_suffix = {".json": "json", ".csv": "csv"}.get(suffix, "table")
+        return cls("json" if as_json else "csv" if as_csv else by_suffix, **paths)
+
+    def deliver(self, findings: Findings, *games: Game) -> None:
+        """Write everything that was asked for, and end with the exit status that the findings call for."""
+        if self.format == "json":
+            self.write(to_json(findings.to_dict()))
+        elif self.format == "csv":
+            self.write(to_csv(*rows_of(findings)))
+        else:
+            self.write(page_of(findings, messages=self.output is not None))
+        tell(findings.messages)
+        if self.plot:
+            findings.plot(self.plot, game=games[0])
+        if self.report:
+            from equilib.report.document import write_report
+
+            write_report(findings, self.report, *games, command=click.get_current_context().meta[COMMAND_LINE])
+        if findings.status != "ok":
+            raise SystemExit(NOT_OK)
 
     def write(self, content: str | Page) -> None:
         """A result that cannot be saved goes to standard output, so it is not lost."""
-        if self.path is None:
+        if self.output is None:
             return click.echo(content) if isinstance(content, str) else print_page(content)
         try:
-            write_atomically(self.path, (content if isinstance(content, str) else to_text(content)) + "\n")
+            write_atomically(self.output, (content if isinstance(content, str) else to_text(content)) + "\n")
         except ScenarioError:
-            Destination(self.format, None).write(content)
+            Destination(self.format).write(content)
             raise
 
 
@@ -53,7 +88,7 @@ def tell(messages: Iterable[str]) -> None:
 
 
 @contextmanager
-def computing() -> Iterator[Callable[[int, int], None]]:
+def computing(activity: str = "Sampling") -> Iterator[Callable[[int, int], None]]:
     """Gives a callback for progress, whose bar appears on a terminal once a run proves long.
 
     Warnings about a status are silenced, because commands print the result's messages themselves.
@@ -70,7 +105,7 @@ def computing() -> Iterator[Callable[[int, int], None]]:
             from rich.progress import Progress
 
             bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
-            bar.add_task("Sampling")
+            bar.add_task(activity)
         bar.update(bar.task_ids[0], completed=done, total=total)
 
     with ExitStack() as stack, warnings.catch_warnings(action="ignore", category=EquilibWarning):

@@ -1,19 +1,18 @@
-"""Shows results: as a page of tables for the terminal or a notebook, and as JSON or CSV."""
+"""Shows findings: as tables for the terminal or a notebook, as JSON or CSV, as plots, and as an HTML report."""
 
-from equilib.report.formats import COLUMNS, load_result, tidy_rows, to_csv, to_frame, to_json
+from equilib.report.formats import to_csv, to_json
 from equilib.report.page import Page, Paragraph, Table, print_page, printable, to_html, to_text
-from equilib.report.solution import result_page
+from equilib.report.views import load_result, page_of, rows_of, to_frame
 
 __all__ = [
-    "COLUMNS",
     "Page",
     "Paragraph",
     "Table",
     "load_result",
+    "page_of",
     "print_page",
     "printable",
-    "result_page",
-    "tidy_rows",
+    "rows_of",
     "to_csv",
     "to_frame",
     "to_html",

@@ -28,5 +28,13 @@ def with_error(estimate: float, error: float, low: float, high: float) -> list[s
     return [rounded(estimate, scale), rounded(error, error), interval]
 
 
+def significant(value: float, digits: int = 4) -> str:
+    return f"{value + 0.0:.{digits}g}" if isfinite(value) else "n/a"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if isfinite(share) else "n/a"
+
+
 def _exponent(value: float) -> int:
     return floor(log10(abs(value)))

@@ -9,6 +9,10 @@ import numpy as np
 
 from equilib.contracts import Array, Shape
 from equilib.result import Estimate, Result
+from equilib.studies.findings import Comparison
+
+# By table of estimates, the name of one of its rows in a CSV file.
+QUANTITY_NAMES = {"strategies": "strategy", "payoffs": "payoff", "outputs": "output", "shadow_prices": "shadow_price"}
 
 
 @dataclass(frozen=True)
@@ -27,48 +31,61 @@ class Figures:
             name = f"{self.name}[{','.join(map(str, index))}]" if index else self.name
             yield name, self.labels[index[0] if index else 0] if self.labels else "", values
 
+    def captions(self) -> list[str]:
+        """A short name for each entry, for plots."""
+        return [f"{label} {name}" if label and len(self.shape) > 1 else label or name for name, label, _ in self.rows()]
+
 
 def by_coordinate(result: Result, values: Array) -> list[Figures]:
     """An array with a row for each coordinate, split by player."""
     return [
-        Figures(name, layout.shape, layout.part(values).reshape(prod(layout.shape), -1), layout.labels)
+        Figures(
+            name, layout.shape, layout.part(values).reshape(prod(layout.shape), prod(values.shape[1:])), layout.labels
+        )
         for name, layout in result.players.items()
     ]
 
 
-def estimates(result: Result) -> dict[str, list[Figures]]:
+def estimates(findings: Result | Comparison) -> dict[str, list[Figures]]:
     """By quantity, everything that has an error bar. The columns are estimate, standard error, low and high."""
     return {
-        "strategy": by_coordinate(
-            result, _columns(Estimate(result.equilibrium, result.standard_error, result.interval))
-        ),
-        "payoff": by_member(result, {name: _columns(payoff) for name, payoff in result.payoffs.items()}),
-        "output": by_name(result.outputs),
-        "shadow_price": by_name(result.shadow_prices),
+        QUANTITY_NAMES[table]: by_name(findings, table, {name: _columns(value) for name, value in named.items()})
+        for table, named in findings.tables().items()
     }
 
 
-def by_name(named: Mapping[str, Estimate]) -> list[Figures]:
-    return [Figures(name, np.shape(value.estimate), _columns(value).reshape(-1, 4)) for name, value in named.items()]
-
-
-def by_member(result: Result, values: Mapping[str, Array]) -> list[Figures]:
-    """Columns of figures, along the last axis, for each single player or each member of a group."""
+def by_name(findings: Result | Comparison, table: str, values: Mapping[str, Array]) -> list[Figures]:
+    """Columns of figures, along the last axis, for each name in one of the tables."""
     figures = []
     for name, columns in values.items():
-        shape, layout = columns.shape[:-1], result.players.get(name)
-        labels = layout.labels if layout and shape else None  # a single player's labels name its components
+        shape = columns.shape[:-1]
+        # A single player's labels name its components, and not its payoff.
+        has_labels = table == "strategies" or (table == "payoffs" and shape)
+        labels = findings.players[name].labels if has_labels else None
         figures.append(Figures(name, shape, columns.reshape(-1, columns.shape[-1]), labels))
     return figures
 
 
-def sensitivities(result: Result) -> dict[str, Array]:
-    """The derivative of every coordinate, for each entry of each parameter."""
-    return {
-        name: np.array(values)
-        for parameter, matrix in result.sensitivities.items()
-        for name, _, values in Figures(parameter, matrix.shape[1:], matrix.reshape(len(matrix), -1).T).rows()
+def sensitivities(result: Result) -> tuple[list[str], dict[str, list[Figures]]]:
+    """The entries of the parameters, and the derivatives of the strategies and outputs with a column for each."""
+    shapes = {parameter: matrix.shape[1:] for parameter, matrix in result.sensitivities.items()}
+    if not shapes:
+        return [], {}
+    entries = [
+        name for p, shape in shapes.items() for name, _, _ in Figures(p, shape, np.empty((prod(shape), 0))).rows()
+    ]
+
+    def joined(derivatives: Mapping[str, Array], shape: Shape) -> Array:
+        return np.concatenate([np.reshape(derivatives[parameter], (*shape, -1)) for parameter in shapes], axis=-1)
+
+    by_parameter = result.output_sensitivities
+    outputs = {
+        name: joined({p: by_parameter[p][name] for p in shapes}, output.estimate.shape)
+        for name, output in result.outputs.items()
+        if all(name in by_parameter.get(p, {}) for p in shapes)
     }
+    strategies = by_coordinate(result, joined(result.sensitivities, result.equilibrium.shape))
+    return entries, {"strategy": strategies, "output": by_name(result, "outputs", outputs)}
 
 
 def _columns(value: Estimate) -> Array:

@@ -1,34 +1,27 @@
-"""Results for other programs: JSON, CSV and pandas."""
+"""Results for other programs: JSON, CSV and pictures."""
 
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from math import isfinite, nan
+from collections.abc import Iterable, Sequence
+from math import isfinite
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from equilib.errors import ScenarioError, located
-from equilib.files import read_bytes
-from equilib.report.figures import by_coordinate, estimates, sensitivities
-from equilib.result import Result
+from equilib.errors import ScenarioError
 
-# Each row carries the status, so that a failed run cannot pass for a good one once it is in a spreadsheet.
-COLUMNS = ("quantity", "name", "label", "estimate", "standard_error", "low", "high", "status")
+Row = Sequence[str | float]
 
 
-def tidy_rows(result: Result) -> Iterator[tuple[str | float, ...]]:
-    """One row of `COLUMNS` for each number that the result estimates."""
-    for quantity, figures in estimates(result).items():
-        for group in figures:
-            for name, label, (estimate, error, low, high) in group.rows():
-                yield quantity, name, label, estimate, error, low, high, result.status
-    bare = {f"equilibrium {number}": point for number, point in enumerate(result.equilibria[1:], 2)}
-    bare |= {f"sensitivity to {name}": derivatives for name, derivatives in sensitivities(result).items()}
-    for quantity, vector in bare.items():
-        for group in by_coordinate(result, vector):
-            for name, label, (value,) in group.rows():
-                yield quantity, name, label, value, nan, nan, nan, result.status
+class Sheet(NamedTuple):
+    columns: Sequence[str]
+    rows: Iterable[Row]
+
+
+def plot_format(path: Path) -> str:
+    if (suffix := path.suffix.lower()) not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise ScenarioError(f"cannot tell the format of '{path}'. End the name in .png, .svg, .pdf or .jpg.")
+    return suffix[1:]
 
 
 def to_json(content: dict[str, Any]) -> str:
@@ -37,7 +30,7 @@ def to_json(content: dict[str, Any]) -> str:
     return "{\n" + ",\n".join(lines) + "\n}"
 
 
-def to_csv(columns: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
+def to_csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(_cell, columns))
@@ -50,25 +43,3 @@ def _cell(value: str | float) -> str | float:
         return value if isfinite(value) else ""
     text = value.replace("\r", " ")
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text  # or a spreadsheet would run it
-
-
-def to_frame(result: Result, everything: bool) -> Any:
-    import pandas as pd
-
-    frame = pd.DataFrame(tidy_rows(result), columns=COLUMNS)
-    if everything:
-        return frame
-    frame = frame[frame["quantity"] == "strategy"].drop(columns=["quantity", "status"]).set_index("name")
-    return frame if any(frame["label"]) else frame.drop(columns="label")
-
-
-def load_result(path: Path | str) -> Result:
-    """The result that `equilib solve --json` saved."""
-    path = Path(path)
-    content = read_bytes(path)
-    with located(file=path):
-        try:
-            saved = json.loads(content)
-        except (RecursionError, ValueError) as error:
-            raise ScenarioError(f"this is not JSON, as `equilib solve --json` writes: {error}") from None
-        return Result.from_dict(saved)

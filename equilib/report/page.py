@@ -95,7 +95,7 @@ def to_html(page: Page) -> str:
 
 
 def _html_paragraph(paragraph: Paragraph) -> str:
-    return f'<p style="{_HTML_STYLES[paragraph.tone]}">{html.escape(paragraph.text)}</p>'
+    return f'<p class="{paragraph.tone}" style="{_HTML_STYLES[paragraph.tone]}">{html.escape(paragraph.text)}</p>'
 
 
 def _html_table(table: Table) -> str:
@@ -104,5 +104,5 @@ def _html_table(table: Table) -> str:
         return f"<tr>{''.join(parts)}</tr>"
 
     body = "\n".join(row("td", cells) for cells in table.rows)
-    notes = "".join(_html_paragraph(Paragraph(note)) for note in table.notes)
+    notes = "".join(f'<p class="note">{html.escape(note)}</p>' for note in table.notes)
     return f"<table><thead>{row('th', table.columns)}</thead><tbody>\n{body}\n</tbody></table>{notes}"

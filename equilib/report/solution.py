@@ -1,14 +1,20 @@
-"""The page that shows one solve: the verdict first, then the estimates, then what qualifies them."""
+"""Shows one solve: the verdict first, then the estimates, then what qualifies them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from math import nan
 
 import numpy as np
 
-from equilib.contracts import Array
-from equilib.report.digits import rounded, with_error
-from equilib.report.figures import Figures, by_coordinate, by_member, estimates, sensitivities
+from equilib.report.digits import percent, rounded, significant
+from equilib.report.figures import Figures, by_coordinate, by_name, estimates, sensitivities
+from equilib.report.formats import Row, Sheet
 from equilib.report.page import Page, Paragraph, Table, listed
+from equilib.report.tables import estimate_table, figure_table
 from equilib.result import Result
+
+# Each row carries the status, so that a failed run cannot pass for a good one once it is in a spreadsheet.
+COLUMNS = ("quantity", "name", "label", "estimate", "standard_error", "low", "high", "status")
 
 _VERDICTS = {
     "ok": "Found an equilibrium.",
@@ -16,29 +22,57 @@ _VERDICTS = {
     "not_equilibrium": "Not an equilibrium: the point is stationary, but a player gains by moving.",
     "not_isolated": "Found an equilibrium, but others lie arbitrarily near it: these figures are one of many.",
 }
-_HEADINGS = {"strategy": "Strategy", "payoff": "Payoff", "output": "Output", "shadow_price": "Shadow price"}
-_ALL_ROWS = 120  # a table of up to this many rows is printed whole
-_FIRST_ROWS = 5  # in a longer one, of each name
-_MOST_NAMES = 24
-_MOST_COLUMNS = 6
+_MOST_COLUMNS = 24
+_COLUMNS_PER_TABLE = 6
 
 
-def result_page(result: Result, *, messages: bool = True) -> Page:
-    """With `messages=False` the caller shows `result.messages` elsewhere."""
-    page: Page = [Paragraph(result.title, "title")] if result.title else []
-    page += [verdict(result), Paragraph(f"Method {result.method}, {result.samples:,} samples, seed {result.seed}.")]
-    page += [Paragraph(message) for message in result.messages if messages]
+def summary(result: Result) -> Page:
+    return [_verdict(result), Paragraph(settings(result))]
+
+
+def settings(result: Result) -> str:
+    return f"Method {result.method}, {result.samples:,} samples, seed {result.seed}."
+
+
+def details(result: Result) -> Page:
+    page = Page()
     for quantity, figures in estimates(result).items():
         if figures:
-            page.append(estimate_table(_HEADINGS[quantity], figures, result.level))
+            page.append(estimate_table(quantity, figures, result.level))
         if quantity == "strategy" and result.active:
             page.append(Paragraph(f"Binding: {listed(result.active)}."))
-    for section in (_deviation_gains, _error_parts, _other_equilibria, _sensitivities, _conditions):
+    for section in (_deviation_gains, _error_parts, _variance_shares, _other_equilibria, _sensitivities, _conditions):
         page += section(result)
     return page
 
 
-def verdict(result: Result) -> Paragraph:
+def sheet(result: Result) -> Sheet:
+    return Sheet(COLUMNS, tidy_rows(result))
+
+
+def tidy_rows(result: Result) -> Iterator[Row]:
+    """One row of `COLUMNS` for each number that the result estimates."""
+    for quantity, figures in estimates(result).items():
+        for group in figures:
+            for name, label, values in group.rows():
+                yield quantity, name, label, *values, result.status
+    entries, derivatives = sensitivities(result)
+    bare = [
+        (
+            [f"equilibrium {n}" for n in range(2, len(result.equilibria) + 1)],
+            by_coordinate(result, result.equilibria[1:].T),
+        ),
+        *(([f"sensitivity to {entry}" for entry in entries], figures) for figures in derivatives.values()),
+        ([f"variance share of {name}" for name in result.variance_shares], _shares(result)),
+    ]
+    for quantities, figures in bare:
+        for group in figures if quantities else []:
+            for name, label, values in group.rows():
+                for quantity, value in zip(quantities, values, strict=True):
+                    yield quantity, name, label, value, nan, nan, nan, result.status
+
+
+def _verdict(result: Result) -> Paragraph:
     words = "Interrupted: this is the estimate so far." if result.interrupted else _VERDICTS[result.status]
     if result.status != "ok":
         return Paragraph(f"{words} (status: {result.status})", "bad")
@@ -47,41 +81,13 @@ def verdict(result: Result) -> Paragraph:
     return Paragraph(words, "good")
 
 
-def estimate_table(heading: str, figures: Sequence[Figures], level: float) -> Table:
-    columns = [heading, "Estimate", "Std. error", f"{100 * level:g}% interval"]
-    return figure_table(columns, figures, lambda values: with_error(*values))
-
-
-def figure_table(
-    columns: Sequence[str], figures: Sequence[Figures], cells: Callable[[list[float]], list[str]]
-) -> Table:
-    """A row for each entry. If there are too many: the first few of each name, and a summary of its first column."""
-    whole = sum(len(group.values) for group in figures) <= _ALL_ROWS
-    shown = figures if whole else figures[:_MOST_NAMES]
-    rows, notes = [], []
-    for group in shown:
-        cut = not whole and len(group.values) > 2 * _FIRST_ROWS
-        for name, label, values in group.rows(_FIRST_ROWS if cut else None):
-            rows.append([f"{name} ({label})" if label else name, *cells(values)])
-        if cut:
-            rows.append(["..."] + [""] * (len(columns) - 1))
-            first = group.values[:, 0]
-            spread = f"from {first.min():.4g} to {first.max():.4g}, mean {first.mean():.4g}"
-            notes.append(f"{group.name} has {len(first):,} entries. {columns[1]}: {spread}.")
-    if len(shown) < len(figures):
-        notes.append(f"{len(figures) - len(shown):,} more names are not shown.")
-    return Table(columns, rows, notes=[*notes, "--json gives every row."] if notes else [])
-
-
-def _significant(digits: int) -> Callable[[list[float]], list[str]]:
-    return lambda values: [f"{value + 0.0:.{digits}g}" if np.isfinite(value) else "n/a" for value in values]
-
-
 def _deviation_gains(result: Result) -> Page:
     if result.status != "not_equilibrium" or not result.deviation_gain:
         return []
-    gains = by_member(result, {name: np.asarray(gain)[..., None] for name, gain in result.deviation_gain.items()})
-    return [figure_table(["Player", "Gain from moving alone"], gains, _significant(3))]
+    gains = by_name(
+        result, "payoffs", {name: np.asarray(gain)[..., None] for name, gain in result.deviation_gain.items()}
+    )
+    return [figure_table(["Player", "Gain from moving alone"], gains, lambda values: [significant(values[0], 3)])]
 
 
 def _error_parts(result: Result) -> Page:
@@ -92,26 +98,39 @@ def _error_parts(result: Result) -> Page:
     return [figure_table(["Std. error by source", *parts], figures, lambda errors: [rounded(e, e) for e in errors])]
 
 
+def _shares(result: Result) -> list[Figures]:
+    return (
+        by_coordinate(result, np.column_stack(list(result.variance_shares.values()))) if result.variance_shares else []
+    )
+
+
+def _variance_shares(result: Result) -> Page:
+    inputs = list(result.variance_shares)
+    return _side_by_side("Share of variance", inputs, _shares(result), percent) if len(inputs) > 1 else []
+
+
 def _other_equilibria(result: Result) -> Page:
     if len(result.equilibria) < 2:
         return []
-    named = {f"No. {number}": point for number, point in enumerate(result.equilibria, 1)}
-    return _side_by_side(result, "Equilibria", named)
+    numbers = [f"No. {number + 1}" for number in range(len(result.equilibria))]
+    return _side_by_side("Equilibria", numbers, by_coordinate(result, result.equilibria.T), significant)
 
 
 def _sensitivities(result: Result) -> Page:
-    return _side_by_side(result, "Derivative in", sensitivities(result)) if result.sensitivities else []
+    entries, derivatives = sensitivities(result)
+    figures = [group for groups in derivatives.values() for group in groups]
+    return _side_by_side("Derivative in", entries, figures, significant)
 
 
-def _side_by_side(result: Result, heading: str, vectors: dict[str, Array]) -> Page:
-    """Vectors over the coordinates, as columns, in as many tables as they need."""
-    names, page = list(vectors), Page()
-    for start in range(0, min(len(names), _MOST_NAMES), _MOST_COLUMNS):
-        columns = names[start : start + _MOST_COLUMNS]
-        figures = by_coordinate(result, np.column_stack([vectors[name] for name in columns]))
-        page.append(figure_table([heading, *columns], figures, _significant(4)))
-    if len(names) > _MOST_NAMES:
-        page.append(Paragraph(f"--json gives the other {len(names) - _MOST_NAMES:,}."))
+def _side_by_side(heading: str, names: list[str], figures: Sequence[Figures], cell: Callable[[float], str]) -> Page:
+    """Figures with a column for each name, in as many tables as they need."""
+    page = Page()
+    for start in range(0, min(len(names), _MOST_COLUMNS), _COLUMNS_PER_TABLE):
+        columns = slice(start, start + _COLUMNS_PER_TABLE)
+        part = [replace(group, values=group.values[:, columns]) for group in figures]
+        page.append(figure_table([heading, *names[columns]], part, lambda values: list(map(cell, values))))
+    if len(names) > _MOST_COLUMNS:
+        page.append(Paragraph(f"--json gives the other {len(names) - _MOST_COLUMNS:,}."))
     return page
 
 

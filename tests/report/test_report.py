@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from equilib import Estimate, Result, ScenarioError, load_result
-from equilib.report import COLUMNS, tidy_rows, to_csv, to_json
+from equilib.report import rows_of, to_csv, to_json
 from equilib.report.digits import rounded
 from equilib.result import Condition, Layout
 
@@ -112,7 +112,7 @@ def test_users_text_stays_text(result):
     assert "\x1b" not in str(result)
     assert "&lt;b&gt;North" in result._repr_html_()
     assert "<b>" not in result._repr_html_()
-    rows = list(csv.DictReader(to_csv(COLUMNS, tidy_rows(result)).splitlines()))
+    rows = list(csv.DictReader(to_csv(*rows_of(result)).splitlines()))
     assert [(row["label"], row["estimate"]) for row in rows[3:5]] == [("'=1+1", "4.0"), ("", "-5.0")]
 
 

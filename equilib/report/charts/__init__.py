@@ -1,0 +1,76 @@
+"""Plots of findings. They are made without pyplot, so they open no window and leave no figure behind."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from equilib.files import write_atomically
+from equilib.game import Game
+from equilib.report.charts import network, solution, study, sweep
+from equilib.report.charts.drawing import STYLE, Chart, plain
+from equilib.report.formats import plot_format
+from equilib.result import Findings, Result
+from equilib.studies.findings import Comparison
+
+_PANEL = (5.4, 3.5)  # inches
+_CHARTS: dict[str, Callable[[Any], Iterator[Chart]]] = {
+    "solve": solution.charts,
+    "compare": solution.comparison_charts,
+    "sweep": sweep.charts,
+    "study": study.charts,
+}
+
+
+class _ShownFigure(Figure):
+    """Notebooks show a bare `Figure` only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        return _encoded(self, "png", dpi=100)
+
+
+def charts_of(findings: Findings, game: Game | None) -> list[Chart]:
+    charts = list(_CHARTS[findings.command](findings))
+    if game and isinstance(findings, Result | Comparison):
+        charts[1:1] = network.charts(findings, game)
+    return charts
+
+
+def plot(findings: Findings, path: Path | str | None = None, game: Game | None = None) -> Figure:
+    figure = _drawn(charts_of(findings, game), with_titles=True)
+    warning = "" if findings.status == "ok" else f"(status: {findings.status})"
+    if title := f"{plain(findings.title, 90)} {warning}".strip():
+        figure.suptitle(title, fontweight="bold")
+    if path is not None:
+        write_atomically(Path(path), _encoded(figure, plot_format(Path(path))))
+    return figure
+
+
+def picture(chart: Chart) -> bytes:
+    """SVG whose text is set by the browser, which has fonts for every script."""
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "equilib"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return _encoded(_drawn([chart], with_titles=False), "svg", metadata={"Date": None})
+
+
+def _drawn(charts: Sequence[Chart], *, with_titles: bool) -> Figure:
+    columns = 3 if len(charts) == 3 or len(charts) > 4 else min(max(len(charts), 1), 2)
+    rows = max(-(-len(charts) // columns), 1)
+    with matplotlib.rc_context(STYLE):
+        figure = _ShownFigure((_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")
+        for number, chart in enumerate(charts, 1):
+            axes = figure.add_subplot(rows, columns, number)
+            chart.draw(axes)
+            if with_titles:
+                axes.set_title(plain(chart.title, 50), loc="left", fontweight="bold", pad=10)
+    return figure
+
+
+def _encoded(figure: Figure, format: str, dpi: int = 150, **options: Any) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format=format, dpi=dpi, **options)
+    return stream.getvalue()

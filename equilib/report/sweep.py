@@ -1,0 +1,93 @@
+"""Shows a sweep: a row for each point, and a column for each figure."""
+
+from collections.abc import Iterator
+from math import isfinite, nan
+
+import numpy as np
+
+from equilib.report import solution
+from equilib.report.digits import rounded
+from equilib.report.figures import Figures, estimates
+from equilib.report.formats import Row, Sheet
+from equilib.report.page import Page, Paragraph, Table, listed
+from equilib.report.tables import heading
+from equilib.studies.findings import Sweep
+
+_COLUMNS_PER_TABLE = 5
+_MOST_COLUMNS = 15
+_MOST_POINTS = 200
+
+
+def summary(sweep: Sweep) -> Page:
+    good, count = sweep.statuses.count("ok"), len(sweep.statuses)
+    if good == count:
+        verdict = Paragraph(f"Found an equilibrium at each of {count:,} points.", "good")
+    else:
+        verdict = Paragraph(f"{count - good:,} of {count:,} points are not ok: do not rely on those.", "bad")
+    first = next(filter(None, sweep.results))
+    return [verdict, Paragraph(f"Varying {' and '.join(sweep.parameters)}. {solution.settings(first)}")]
+
+
+def details(sweep: Sweep) -> Page:
+    shown = slice(_MOST_POINTS)
+    leads = [
+        [*(f"{v:.10g}" for v in point), status] for point, status in zip(sweep.points, sweep.statuses, strict=True)
+    ]
+    columns, page = [*sweep.parameters, "Status"], Page()
+    for quantity, figures in series(sweep).items():
+        entries = [
+            (f"{name} ({label})" if label else name, np.reshape(values, (-1, 4))[shown])
+            for group in figures
+            for name, label, values in group.rows(_MOST_COLUMNS)
+        ][:_MOST_COLUMNS]
+        if entries:
+            page.append(Paragraph(f"{heading(quantity)}, ± its standard error", "title"))
+        for start in range(0, len(entries), _COLUMNS_PER_TABLE):
+            names, values = zip(*entries[start : start + _COLUMNS_PER_TABLE], strict=True)
+            rows = [lead + [_cell(*v[k, :2]) for v in values] for k, lead in enumerate(leads[shown])]
+            page.append(Table([*columns, *names], rows, text_columns=len(columns)))
+        if (hidden := sum(len(group.values) for group in figures) - len(entries)) > 0:
+            page.append(Paragraph(f"--csv gives the other {hidden:,} columns."))
+    binding = [listed(result.active) if result else "" for result in sweep.results]
+    if any(binding):
+        rows = [[*lead, names] for lead, names in zip(leads[shown], binding, strict=False)]
+        page.append(Table([*columns, "Binding"], rows, text_columns=len(columns) + 1))
+    if len(leads) > _MOST_POINTS:
+        page.append(Paragraph(f"--csv gives the other {len(leads) - _MOST_POINTS:,} points."))
+    return page
+
+
+def _cell(estimate: float, error: float) -> str:
+    return rounded(estimate, error) + (f" ± {rounded(error, error)}" if error and isfinite(error) else "")
+
+
+def sheet(sweep: Sweep) -> Sheet:
+    def rows() -> Iterator[Row]:
+        for point, status, result in zip(sweep.points.tolist(), sweep.statuses, sweep.results, strict=True):
+            for row in solution.tidy_rows(result) if result else [("", "", "", nan, nan, nan, nan, status)]:
+                yield *point, *row
+
+    varied = [f"{name} (varied)" if name in solution.COLUMNS else name for name in sweep.parameters]
+    return Sheet([*varied, *solution.COLUMNS], rows())
+
+
+def series(sweep: Sweep) -> dict[str, list[Figures]]:
+    """Each figure along the sweep: estimate, standard error, low and high at one point after another.
+
+    Where the size of a group varies, this has its largest shape. NaN stands for what a point lacks.
+    """
+    found: dict[str, dict[str, dict[int, Figures]]] = {}
+    for k, result in enumerate(sweep.results):
+        for quantity, figures in estimates(result).items() if result else ():
+            for group in figures:
+                found.setdefault(quantity, {}).setdefault(group.name, {})[k] = group
+
+    def joined(by_point: dict[int, Figures]) -> Figures:
+        shape = tuple(map(max, zip(*(group.shape for group in by_point.values()), strict=True)))
+        values = np.full((*shape, len(sweep.results), 4), nan)
+        for k, group in by_point.items():
+            values[*map(slice, group.shape), k, :] = group.values.reshape(*group.shape, 4)
+        longest = max(by_point.values(), key=lambda group: group.shape)
+        return Figures(longest.name, shape, values.reshape(-1, 4 * len(sweep.results)), longest.labels)
+
+    return {quantity: list(map(joined, named.values())) for quantity, named in found.items()}

@@ -1,0 +1,45 @@
+"""Tables of figures, cut short where they would be too long to read."""
+
+from collections.abc import Callable, Sequence
+
+from equilib.report.digits import with_error
+from equilib.report.figures import Figures
+from equilib.report.page import Table
+
+_ALL_ROWS = 120  # a table of up to this many rows is printed whole
+_FIRST_ROWS = 5  # in a longer one, of each name
+_MOST_NAMES = 24
+
+
+def heading(quantity: str) -> str:
+    return quantity.replace("_", " ").capitalize()
+
+
+def interval_heading(level: float) -> str:
+    return f"{100 * level:g}% interval"
+
+
+def estimate_table(quantity: str, figures: Sequence[Figures], level: float) -> Table:
+    columns = [heading(quantity), "Estimate", "Std. error", interval_heading(level)]
+    return figure_table(columns, figures, lambda values: with_error(*values))
+
+
+def figure_table(
+    columns: Sequence[str], figures: Sequence[Figures], cells: Callable[[list[float]], list[str]]
+) -> Table:
+    """A row for each entry. If there are too many: the first few of each name, and a summary of its first column."""
+    whole = sum(len(group.values) for group in figures) <= _ALL_ROWS
+    shown = figures if whole else figures[:_MOST_NAMES]
+    rows, notes = [], []
+    for group in shown:
+        cut = not whole and len(group.values) > 2 * _FIRST_ROWS
+        for name, label, values in group.rows(_FIRST_ROWS if cut else None):
+            rows.append([f"{name} ({label})" if label else name, *cells(values)])
+        if cut:
+            rows.append(["..."] + [""] * (len(columns) - 1))
+            first = group.values[:, 0]
+            spread = f"from {first.min():.4g} to {first.max():.4g}, mean {first.mean():.4g}"
+            notes.append(f"{group.name} has {len(first):,} entries. {columns[1]}: {spread}.")
+    if len(shown) < len(figures):
+        notes.append(f"{len(figures) - len(shown):,} more names are not shown.")
+    return Table(columns, rows, notes=[*notes, "--json gives every row."] if notes else [])

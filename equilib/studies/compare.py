@@ -1,0 +1,164 @@
+"""`compare`: what a change to a game does, measured on shared draws."""
+
+import copy
+import reprlib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from equilib.contracts import Array, Shape
+from equilib.errors import ScenarioError
+from equilib.game import Game
+from equilib.inference.paired import Side, paired_errors
+from equilib.model import Model
+from equilib.model.inclusion import entry_names
+from equilib.result import QUANTITIES, Estimate, Layout, Result
+from equilib.scenario import changed
+from equilib.schema import resolve_options
+from equilib.solving import Solution, checked_model, working
+from equilib.solving.driver import Progress
+from equilib.studies.findings import Comparison
+from equilib.studies.solves import WarmStart, solve_near, solve_whole, warned
+
+Shapes = dict[tuple[str, str], Shape]  # by table and name
+
+
+def compare(
+    game: Game,
+    other: Game | None = None,
+    *,
+    set: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Comparison:
+    """The changed game's figures minus those of `game`, with intervals. The options are those of `solve`.
+
+    The changed game is `other`, or else `game`, with the changes in `set` (as for `changed`).
+    """
+    if other is None and not set:
+        raise ScenarioError("there is nothing to compare with. Give a second scenario, or a change with --set.")
+    second = changed(other or game, set or {})
+    first_model, second_model = _on_shared_draws(checked_model(game), checked_model(second))
+    chosen = resolve_options(first_model.game, options)
+    if not (chosen.method or chosen.as_written or (first_model.is_separable and second_model.is_separable)):
+        chosen = replace(chosen, method="saa")  # what forward-backward leaves unfinished can dwarf a paired error
+    has_own_start = any(player.has_start for player in second_model.players) and not np.array_equal(
+        first_model.start, second_model.start
+    )
+    with working(chosen.threads) as workers:
+        base = solve_whole(first_model, chosen, workers, _half(progress, 0))
+        warm = None if has_own_start else WarmStart.of(base)
+        after = solve_near(warm, second_model, chosen, workers, _half(progress, 1))
+        return warned(_comparison(base, after, _in_words(other, set or {})))
+
+
+def _half(progress: Progress | None, which: int) -> Progress | None:
+    return None if progress is None else lambda done, total: progress(which * total + done, 2 * total)
+
+
+def _on_shared_draws(*models: Model) -> list[Model]:
+    """A stream is named by its chunk, so games share draws only if their chunks are equally long."""
+    noises = [copy.copy(model.noise) for model in models]
+    for noise in noises:
+        vars(noise)["chunk"] = min(model.noise.chunk for model in models)
+    return [replace(model, noise=noise) for model, noise in zip(models, noises, strict=True)]
+
+
+def _in_words(other: Game | None, changes: Mapping[str, Any]) -> str:
+    parts = [other.file.name if other.file else other.title or "another game"] if other else []
+    for name, value in changes.items():
+        parts.append(f"{name} = {value if isinstance(value, str) else reprlib.repr(np.asarray(value).tolist())}")
+    return ", ".join(parts)
+
+
+def _comparison(base: Solution, after: Solution, change: str) -> Comparison:
+    results = {"base": base.result, "changed": after.result}
+    shapes = _in_common(*results.values())
+    if not shapes:
+        raise ScenarioError("the two games have no player or output in common. Give matching ones the same name.")
+    before, now = (_figures(result, shapes) for result in results.values())
+    change_in = now.estimate - before.estimate
+    failed = [(which, result) for which, result in results.items() if result.status != "ok"]
+    messages = [f"In the {which} game: {result.messages[0]}" for which, result in failed]
+    error = half_width = np.full(len(change_in), np.nan)
+    if not failed:
+        paired = paired_errors(_side(base, before, shapes), _side(after, now, shapes), base.result.level)
+        error, half_width = paired.standard_error, paired.half_width
+        messages += paired.messages
+    whole = Estimate(change_in, error, change_in[:, None] + np.outer(half_width, [-1, 1]))
+    tables: dict[str, Any] = {table: {} for table in QUANTITIES}
+    players, names, start = {}, [], 0
+    for (table, name), shape in shapes.items():
+        layout = Layout(start, shape)
+        start += int(np.prod(shape))
+        if table == "strategies":
+            labels = base.result.players[name].labels
+            players[name] = replace(layout, labels=labels and labels[: shape[0] if shape else 1])
+            names += entry_names(name, shape)
+        else:
+            tables[table][name] = whole.map(layout.part)
+    return Comparison(
+        status=failed[0][1].status if failed else "ok",
+        messages=messages + _remarks(base.result, after.result, players),
+        title=base.result.title,
+        change=change,
+        level=base.result.level,
+        names=names,
+        players=players,
+        difference=whole.map(Layout(0, (len(names),)).part),
+        base=base.result,
+        changed=after.result,
+        **tables,
+    )
+
+
+def _in_common(base: Result, after: Result) -> Shapes:
+    """Entries of one name match by index, as when a group gains a member."""
+    theirs, shapes = after.tables(), {}
+    for table, named in base.tables().items():
+        for name, figure in named.items():
+            if name in theirs[table] and figure.estimate.ndim == theirs[table][name].estimate.ndim:
+                shapes[table, name] = tuple(map(min, figure.estimate.shape, theirs[table][name].estimate.shape))
+    return shapes
+
+
+def _corner(values: Array, shape: Shape) -> Array:
+    """The leading entries of `values` that fill `shape`, along one axis."""
+    return values[tuple(map(slice, shape))].reshape(-1, *values.shape[len(shape) :])
+
+
+def _figures(result: Result, shapes: Shapes) -> Estimate:
+    """The result's figures of these names and shapes, end to end."""
+    tables = result.tables()
+    parts = [[_corner(a, shape) for a in vars(tables[table][name]).values()] for (table, name), shape in shapes.items()]
+    return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _side(solution: Solution, figures: Estimate, shapes: Shapes) -> Side:
+    model = solution.fit.root.field.model
+    layouts = {("strategies", name): layout for name, layout in solution.result.players.items()}
+    size = model.dimension
+    for quantity in model.quantities:
+        layouts[quantity.table, quantity.name] = Layout(size, quantity.node.shape)
+        size += quantity.node.size
+    positions = np.arange(size, dtype=float)
+    rows = np.concatenate([_corner(layouts[key].part(positions), shape) for key, shape in shapes.items()])
+    assert solution.verdict.uncertainty
+    return Side(solution.fit, solution.verdict.uncertainty, rows.astype(int), figures)
+
+
+def _remarks(base: Result, after: Result, players: dict[str, Layout]) -> list[str]:
+    remarks = []
+    if base.names != after.names:
+        remarks.append("The games have different players or sizes. Only entries that both have are compared.")
+    for name, layout in players.items():
+        theirs = after.players[name].labels
+        if layout.labels and theirs and theirs[: len(layout.labels)] != layout.labels:
+            remarks.append(f"The labels of {name} differ between the games. Entries are matched by position.")
+    if max(len(base.equilibria), len(after.equilibria)) > 1:
+        remarks.append("There are several equilibria. The difference is between the leading ones: start picks others.")
+    return remarks + [
+        note for note in dict.fromkeys(base.messages + after.messages) if base.status == after.status == "ok"
+    ]

@@ -1,0 +1,55 @@
+"""Shares independent tasks among processes. A task's outcome never depends on where it ran."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import TypeVar
+
+from equilib.game import Game
+from equilib.sampling.workers import Workers, available_cores
+from equilib.solving import working
+
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
+
+WORTH_PROCESSES = 5.0  # seconds of work, below which starting processes costs more than they save
+
+
+def map_tasks(
+    function: Callable[[Game, Task, Workers], Outcome],
+    game: Game,
+    tasks: Sequence[Task],
+    threads: int | None,
+    seconds: float,
+) -> Iterator[Outcome]:
+    """The outcomes in order. `seconds` is a guess at how long all the tasks would take here."""
+    processes = min(threads or available_cores(), len(tasks))
+    if processes < 2 or seconds < WORTH_PROCESSES:
+        with working(threads) as workers:
+            yield from (function(game, task, workers) for task in tasks)
+        return
+    from joblib import Parallel, delayed
+
+    # A worker may have started in another folder.
+    plugins, file = [path.absolute() for path in game.plugins], (game.file and game.file.absolute())
+    parcel = _Parcel(uuid.uuid4(), replace(game, plugins=plugins, file=file))
+    parallel = Parallel(processes, return_as="generator", max_nbytes=None)
+    yield from parallel(delayed(_run)(function, parcel, task) for task in tasks)
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    key: uuid.UUID
+    game: Game = field(compare=False)
+
+
+@lru_cache(maxsize=1)
+def _first_copy(parcel: _Parcel) -> Game:
+    """Models are cached by the identity of their game, so a worker that keeps one copy builds one model."""
+    return parcel.game
+
+
+def _run(function: Callable[[Game, Task, Workers], Outcome], parcel: _Parcel, task: Task) -> Outcome:
+    with working(1) as workers:
+        return function(_first_copy(parcel), task, workers)

@@ -1,0 +1,62 @@
+"""Single solves, as parts of something larger."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from equilib.contracts import Array, Shape
+from equilib.errors import EquilibWarning
+from equilib.model import Model
+from equilib.options import Options
+from equilib.result import Findings
+from equilib.sampling.workers import Workers
+from equilib.solving import Solution, solve_model
+from equilib.solving.driver import Progress
+
+Found = TypeVar("Found", bound=Findings)
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """The solution of a similar game."""
+
+    blocks: list[tuple[str, Shape]]
+    w: Array
+
+    @classmethod
+    def of(cls, solution: Solution) -> "WarmStart | None":
+        is_ok = solution.result.status == "ok"
+        return cls(_blocks(solution.fit.root.field.model), solution.fit.w) if is_ok else None
+
+
+def _blocks(model: Model) -> list[tuple[str, Shape]]:
+    return [(block.name, block.variable.shape) for block in model.blocks]
+
+
+def solve_whole(
+    model: Model, options: Options, workers: Workers, progress: Progress | None = None, start: Array | None = None
+) -> Solution:
+    """A lone solve answers Ctrl-C with its estimate so far. Here it must stop the solves that follow too."""
+    solution = solve_model(model, options, workers, progress, start)
+    if solution.result.interrupted:
+        raise KeyboardInterrupt
+    return solution
+
+
+def solve_near(
+    warm: WarmStart | None, model: Model, options: Options, workers: Workers, progress: Progress | None = None
+) -> Solution:
+    """From the warm start, so as to stay on one branch of equilibria; failing that, from the game's own."""
+    if warm and warm.blocks == _blocks(model):
+        inside = model.proximal(warm.w, np.full(model.dimension, 1e-12))
+        if (solution := solve_whole(model, options, workers, progress, inside)).result.status == "ok":
+            return solution
+    return solve_whole(model, options, workers, progress)
+
+
+def warned(findings: Found) -> Found:
+    if findings.status != "ok":
+        warnings.warn(f"{findings.status}: {findings.messages[0]}", EquilibWarning, stacklevel=3)
+    return findings

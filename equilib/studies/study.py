@@ -1,0 +1,151 @@
+"""`study`: repeat an estimate over seeds, and hold its spread against the theory."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from equilib import limits
+from equilib.contracts import Array
+from equilib.errors import ScenarioError
+from equilib.game import Game
+from equilib.model import Model
+from equilib.options import Options
+from equilib.result import Estimate, Status
+from equilib.sampling.workers import Workers
+from equilib.schema import resolve_options
+from equilib.solvers.as_written import trace
+from equilib.solving import Solution, checked_model, working
+from equilib.solving.driver import Progress
+from equilib.studies.findings import Study
+from equilib.studies.manifold import distances
+from equilib.studies.parallel import map_tasks
+from equilib.studies.solves import solve_whole, warned
+from equilib.studies.tally import Run, Tally, all_figures
+
+MOST_RUNS = 1_000_000
+_CHEAP_DRAWS = 1e9
+_RUNS_PER_TASK = 10
+_TRACED_STEPS = 2_000
+
+
+def study(game: Game, *, runs: int = 200, progress: Progress | None = None, **options: Any) -> Study:
+    """Solve the game with `runs` seeds, and once far more precisely. The options are those of `solve`.
+
+    `progress(done, total)` counts runs. Ctrl-C returns the study of the runs done so far.
+    """
+    if not (isinstance(runs, Real) and 2 <= runs <= MOST_RUNS and runs == int(runs)):
+        raise ScenarioError(f"must be a whole number from 2 to {MOST_RUNS:,}, but is {runs!r}.", "runs")
+    model = _with_exact_inputs(game)
+    if not model.terms:
+        raise ScenarioError("the game has no noise, so every run would be the same. Use solve.", "noise", game.file)
+    chosen = resolve_options(model.game, options)
+    first_seed = chosen.seed * (MOST_RUNS + 1)  # studies with different seeds share no run
+    with working(chosen.threads) as workers:
+        reference = solve_whole(model, _precise(model, replace(chosen, seed=first_seed), int(runs)), workers)
+        is_ok = reference.result.status == "ok"
+        manifold = _along_the_iteration(model, chosen, reference, workers) if is_ok else None
+    tally = Tally(reference.result)
+    if is_ok:
+        start = reference.fit.w if len(reference.result.equilibria) > 1 else None
+        seeds = range(first_seed + 1, first_seed + 1 + int(runs))
+        with suppress(KeyboardInterrupt):
+            task = _Task(seeds, replace(chosen, starts=1), start, all_figures(reference.result))
+            _repeat(game, task, tally, progress)
+    status, messages = _verdict(tally, int(runs))
+    return warned(
+        Study(
+            status=status,
+            messages=messages + _notes(checked_model(game), reference),
+            title=model.game.title,
+            samples=round(tally.samples / tally.good) if tally.good else chosen.samples,
+            seed=chosen.seed,
+            level=chosen.level,
+            names=model.names,
+            reference=reference.result,
+            manifold_distances=manifold,
+            **tally.figures(),
+        )
+    )
+
+
+@lru_cache(maxsize=1)
+def _with_exact_inputs(game: Game) -> Model:
+    """All runs see the same rows and parameters, so the error from those would pad every interval and never show."""
+    model = checked_model(game)
+    tables = [replace(table, exact=True) for table in model.noise.tables]
+    return replace(model, noise=replace(model.noise, tables=tables), standard_errors={})
+
+
+def _precise(model: Model, options: Options, runs: int) -> Options:
+    """A hundred times the samples, unless that is slow and would cost more than the runs."""
+    affordable = _CHEAP_DRAWS / (options.samples * max(model.noise.width, 1))
+    samples = min(options.samples * int(np.clip(max(runs, affordable), 10, 100)), limits.SAMPLES)
+    method = "saa" if options.method == "saa" else None
+    return replace(options, samples=samples, method=method, batch=None, step=None, step_exponent=None)  # type: ignore[arg-type]
+
+
+def _along_the_iteration(model: Model, options: Options, reference: Solution, workers: Workers) -> Array | None:
+    if not reference.result.active or model.dimension > limits.DENSE_COORDINATES:
+        return None
+    options = replace(options, method="sfb", batch=options.batch or max(options.samples // _TRACED_STEPS, 1))
+    path = trace(model, options, workers)
+    return np.column_stack([path.steps, distances(reference, path.iterates)])
+
+
+@dataclass(frozen=True)
+class _Task:
+    seeds: range
+    options: Options
+    start: Array | None
+    truth: Estimate
+
+
+def _runs(game: Game, task: _Task, workers: Workers) -> list[Run]:
+    model = _with_exact_inputs(game)
+    solutions = (solve_whole(model, replace(task.options, seed=seed), workers, None, task.start) for seed in task.seeds)
+    return [Run.of(solution.result, task.truth) for solution in solutions]
+
+
+def _repeat(game: Game, whole: _Task, tally: Tally, progress: Progress | None) -> None:
+    """The first run shows how long the rest will take."""
+    started = time.monotonic()
+    with working(whole.options.threads) as workers:
+        tally.add(*_runs(game, replace(whole, seeds=whole.seeds[:1]), workers))
+    each, rest = time.monotonic() - started, whole.seeds[1:]
+    size = int(np.clip(0.5 / each, 1, _RUNS_PER_TASK))
+    tasks = [replace(whole, seeds=rest[start : start + size]) for start in range(0, len(rest), size)]
+    for done in map_tasks(_runs, game, tasks, whole.options.threads, each * len(rest)):
+        for run in done:
+            tally.add(run)
+        if progress:
+            progress(tally.runs, len(whole.seeds))
+
+
+def _verdict(tally: Tally, wanted: int) -> tuple[Status, list[str]]:
+    reference = tally.reference
+    if reference.status != "ok":
+        return reference.status, [f"The reference solve is not ok, so no runs were made. {reference.messages[0]}"]
+    messages = [f"Interrupted after {tally.runs:,} of {wanted:,} runs."] * (tally.runs < wanted)
+    if failed := tally.failures.total():
+        counts = ", ".join(f"{count:,} {status}" for status, count in tally.failures.items())
+        messages.append(
+            f"{failed:,} runs gave no interval ({counts}), and count as misses. The first: {tally.first_cause}"
+        )
+    return "not_converged" if tally.runs < wanted or failed > (1 - reference.level) * wanted else "ok", messages
+
+
+def _notes(model: Model, reference: Solution) -> list[str]:
+    notes = []
+    if model.standard_errors or not all(table.exact for table in model.noise.tables):
+        notes.append(
+            "Every run sees the same rows of data and the same estimated parameters, so the study takes them as exact "
+            "and tests the sampling error alone. The intervals of a solve also count their error, and are wider."
+        )
+    if len(reference.result.equilibria) > 1:
+        notes.append("The game has several equilibria, so each run starts from the reference.")
+    return notes + model.messages
