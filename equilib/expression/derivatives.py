@@ -63,6 +63,8 @@ def gradient(scalar: Node, of: Node) -> Node:
     """The derivative of `scalar` in the variable `of`, member by member. It passes through expectations."""
     pulled = {scalar: ONE}
     for node in reversed(walk([scalar], lambda node: of.data not in node.variables)):
+        if node in pulled and node.op == "mean" and pulled[node].random:  # its weight is another sample's
+            pulled[node] = ops.make("mean", [pulled[node]], pulled[node].shape)
         if node in pulled and node.op == "mean" and not node.shape:
             # Multiplying afterwards keeps other expectations out of this one.
             pulled[of] = add(pulled.get(of, ZERO), multiply(pulled[node], gradient(node.args[0], of)))

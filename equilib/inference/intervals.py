@@ -7,17 +7,16 @@ import numpy as np
 
 from equilib import limits
 from equilib.contracts import Array
-from equilib.inference import curvature
+from equilib.inference.bars import MORE, Bars
 from equilib.inference.data_error import data_error
-from equilib.inference.isolation import is_flat
-from equilib.inference.propagation import ErrorSource, Propagation
+from equilib.inference.propagation import ErrorSource, Propagation, plausible_errors
 from equilib.inference.sensitivity import parameter_error
 from equilib.inference.sampling_error import sampling_error
+from equilib.sampling.sample import Sample, Span
 from equilib.solvers.fit import Fit
 
 _SLOPE_PRECISION = 0.025  # wanted of a standard error, as far as it depends on an estimated Jacobian
-_WEAKLY_IDENTIFIED = 0.3
-_MORE = "Draw more samples, or use more rows if the noise is data."
+_WEAKLY_IDENTIFIED = 0.25
 
 
 @dataclass(frozen=True)
@@ -43,32 +42,24 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
         propagation = Propagation(fit, count)
         sources = _sources(fit, propagation, level)
         variance = sum((source.variance for source in sources.values()), np.zeros(propagation.size))
-        probes = _probes(sources, model.dimension, 16 if propagation.is_dense else 2)
+        factor = np.hstack([np.zeros((model.dimension, 1)), *(source.factor for source in sources.values())])
+        probes = plausible_errors(factor, 16 if propagation.is_dense else 2)
         moves = propagation.moved(probes)
         noisiness = _slope_noise(fit, propagation, moves[:, :4], variance)
         wanted = min(total, int(2 * (noisiness / _SLOPE_PRECISION) ** 2))
         if model.is_separable or wanted <= 2 * count or not np.isfinite(variance).all():
             break
         count = wanted
-    rows = [table.rows for table in model.noise.tables if not table.exact]
-    slope_error = noisiness / np.sqrt(min([total if model.is_separable else count, *rows]) or 1)
-    freedom = 1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12)
-    critical = _critical(freedom, level)
-    bars = _Bars(fit, propagation, variance, critical)
-    bars.problems += [source.problem for source in sources.values() if source.problem]
+    slope_error = noisiness / np.sqrt(min(total if model.is_separable else count, fit.sample.information))
+    critical = _critical(1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12), level)
+    bars = Bars(fit, propagation, variance, critical, factor)
+    problems = [source.problem for source in sources.values() if source.problem]
     if slope_error > _WEAKLY_IDENTIFIED:
-        bars.problems.append(f"The players' responses are too uncertain to pin the equilibrium down. {_MORE}")
+        problems.append(f"The players' responses are too uncertain to pin the equilibrium down. {MORE}")
     if not (np.isfinite(variance[: model.dimension]).all() and propagation.local.system.is_exact):
-        bars.problems.append("The errors could not be computed: the game is too ill conditioned. Try other units.")
-    elif variance.any() or fit.atoms:
-        bars.refine(sources, probes, moves, level)
-    else:  # with no noise, ask whether a constraint binds within rounding
-        nudges = np.random.default_rng(0).standard_normal(probes.shape) * (1e-9 * propagation.local.scale)[:, None]
-        bars.is_weak = bool(
-            curvature.crosses_a_corner(propagation.local, nudges / propagation.local.steps[:, None], 0 * nudges).any()
-        )
-    bars.variance = propagation.without_rounding(bars.variance)
-    bars.offsets[bars.variance == 0] = 0
+        problems.append("The errors could not be computed: the game is too ill conditioned. Try other units.")
+    else:
+        bars.mend(probes, moves, level)
     return Uncertainty(
         propagation,
         np.sqrt(bars.variance),
@@ -78,8 +69,8 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
         _covariance(sources.get("sampling"), propagation, total),
         bars.is_weak,
         bars.is_flat,
-        bars.is_too_rough(),
-        bars.problems,
+        _is_too_rough(fit, propagation, bars.variance),
+        problems + bars.problems[:1],
     )
 
 
@@ -96,26 +87,21 @@ def _sources(fit: Fit, propagation: Propagation, level: float) -> dict[str, Erro
     return sources
 
 
-def _probes(sources: dict[str, ErrorSource], dimension: int, count: int) -> Array:
-    rng, probes = np.random.default_rng(0), np.zeros((dimension, count))
-    for source in sources.values():
-        normals = rng.standard_normal((source.factor.shape[1], count))
-        probes += source.factor @ (normals / np.sqrt(np.mean(normals**2, axis=1, keepdims=True)))
-    return probes
-
-
 def _slope_noise(fit: Fit, propagation: Propagation, moves: Array, variance: Array) -> float:
     """The relative error in a standard error, were the Jacobian taken from one sample."""
-    varying, pilot = propagation.varying(variance), fit.root.field.sample
-    if not (len(varying) and propagation.model.operator.derivative.is_random) or fit.atoms:
+    model, local, varying = propagation.model, propagation.local, propagation.varying(variance)
+    if not (len(varying) and model.operator.derivative.is_random) or fit.atoms:
         return 0.0
-    local, squares = propagation.local, []
-    for span in pilot.spans[-4:]:
-        part = pilot.part(span).head(1000)
+    squares, size = [], min(fit.root.field.sample.count // 4, 500)
+    expected, typical = local.jacobian @ moves, (np.mean(moves[varying] ** 2, axis=1) + variance[varying]) / 2
+    for k in range(40):
+        part = Sample(model.noise, (Span((*fit.sample.spans[0].stream, "slope", k), 0, size),), fit.sample.workers)
         slopes = replace(propagation.field, sample=part).jacobian(local.w, local.scale, dense=False)
-        squares.append(part.count * propagation.moved(slopes @ moves - local.jacobian @ moves)[varying] ** 2)
-    ratios = np.mean(squares, axis=(0, 2)) / (np.mean(moves[varying] ** 2, axis=1) + variance[varying]) * 2
-    return float(np.nan_to_num(np.sqrt(np.quantile(ratios, 0.8)), nan=0.0, posinf=1e6))
+        squares.append(size * propagation.moved(slopes @ moves - expected)[varying] ** 2)
+        noisiness = np.sqrt(np.quantile(np.mean(squares, axis=(0, 2)) / typical, 0.8))
+        if k >= 2 and noisiness < 0.03 * fit.sample.information**0.5:  # too small for its own error to matter
+            break
+    return float(np.nan_to_num(noisiness, nan=0.0, posinf=1e6))
 
 
 def _welch(sources: dict[str, ErrorSource], variance: Array) -> Array:
@@ -155,117 +141,14 @@ def _covariance(sampling: ErrorSource | None, propagation: Propagation, total: i
     return total * root @ root.T
 
 
-class _Bars:
-    """Normal intervals, mended where the linearisation falls short."""
-
-    def __init__(self, fit: Fit, propagation: Propagation, variance: Array, critical: Array) -> None:
-        self._fit, self._propagation, self._local = fit, propagation, propagation.local
-        self._critical, self._varying = critical, propagation.varying(variance)
-        self.variance = variance.copy()
-        self.offsets = np.outer(critical * np.sqrt(variance), [-1, 1])
-        self.is_weak = self.is_flat = False
-        self.problems: list[str] = []
-
-    def refine(self, sources: dict[str, ErrorSource], probes: Array, moves: Array, level: float) -> None:
-        field, local = self._fit.root.field, self._local
-        self.is_weak = bool(
-            curvature.crosses_a_corner(local, *(2.5 * np.hstack([a, -a]) for a in (probes, moves))).any()
-        )
-        if self.is_weak:
-            count = 200 if len(local.w) <= 60 else 20
-            self._use_percentiles(_probes(sources, len(local.w), max(count, int(1 / (1 - level)) + 1)), level)
-        if self._fit.atoms:
-            self._reach_other_atoms(np.hstack([source.factor for source in sources.values()]))
-        elif not field.plane:
-            self._widen(curvature.second_order(field, local, probes, moves))
-            own = self._fit.root.local or local
-            still = curvature.unsettled(field, replace(local, jacobian=own.jacobian), moves[:, :4])[self._varying]
-            if not (still <= np.sqrt(self.variance[self._varying])).all():
-                name = local.model.names[self._varying[np.argmax(still / np.sqrt(self.variance[self._varying]))]]
-                self.problems.append(
-                    f"The game is far from linear within the error of {name}, so no interval holds. {_MORE}"
-                )
-
-    def _as_figures(self, changes: Array) -> Array:
-        return np.concatenate([changes, self._propagation.slopes @ changes])
-
-    def _use_percentiles(self, probes: Array, level: float) -> None:
-        """The limit is not normal, so solve again under many plausible errors."""
-        local, unknowns = self._local, len(self._local.w)
-        z = NormalDist().inv_cdf((1 + level) / 2)
-        probes = np.hstack([probes, -probes]) * (np.max(self._critical[self._varying], initial=z) / z)
-        changes = curvature.resolved(local, probes)
-        solved = np.isfinite(changes).all(axis=0) & (
-            np.abs(changes)
-            < 1e6 * local.scale[:, None]
-            + 1e3 * np.sqrt(self.variance[:unknowns, None])
-            + np.nan_to_num(local.model.width, posinf=0)[:, None]
-        )[: local.model.coordinates].all(axis=0)
-        if solved.mean() < 1 - (1 - level) / 2:
-            self.problems.append(
-                f"Within its statistical error, the game may have no equilibrium near this one. {_MORE}"
-            )
-            return
-        probes, changes = probes[:, solved], changes[:, solved]
-        farthest = np.abs(changes / local.scale[:, None])[: local.model.coordinates].max(axis=0).argmax()
-        self.is_flat = is_flat(local, probes[:, farthest], changes[:, farthest])
-        actual, linear = self._as_figures(changes), self._propagation.figures(probes)
-        differs = np.mean((actual - linear) ** 2, axis=1) > 0.003 * self.variance
-        # The probes leave out a quantity's own noise, so a figure that has much of it keeps a normal interval, only wider.
-        has_own = np.mean(linear**2, axis=1) < 0.5 * self.variance
-        excess = np.maximum(np.mean(actual**2 - linear**2, axis=1), 0)
-        self.variance = np.where(
-            differs, np.where(has_own, self.variance + excess, np.mean(actual**2, axis=1)), self.variance
-        )
-        ends = np.quantile(actual, [(1 - level) / 2, (1 + level) / 2], axis=1, method="weibull").T
-        ends = _unbiased(ends, actual.mean(axis=1))
-        self.offsets = np.where(
-            (differs & ~has_own)[:, None], ends, np.outer(self._critical * np.sqrt(self.variance), [-1, 1])
-        )
-
-    def _widen(self, quadratic: Array) -> None:
-        quadratic = self._as_figures(quadratic)
-        wider = self.variance + np.mean(quadratic**2, axis=1)
-        self.offsets += np.outer(self._critical * (np.sqrt(wider) - np.sqrt(self.variance)), [-1, 1])
-        self.offsets, self.variance = _unbiased(self.offsets, quadratic.mean(axis=1)), wider
-
-    def _reach_other_atoms(self, factor: Array) -> None:
-        """Tries the likeliest errors that would push each strategy to an end of its interval, were the steps a slope."""
-        assert self._fit.atoms
-        moves = self._fit.atoms.smoothed.system.response(factor)[: self._local.model.coordinates]
-        lengths = np.linalg.norm(moves, axis=1)
-        moving = np.flatnonzero(lengths > 1e-9 * self._local.scale[: len(moves)])
-        groups = [moving[k::6] for k in range(min(6, len(moving)))]
-        pushes = [np.linalg.lstsq(moves[g] / lengths[g, None], self._critical[g], rcond=0.1)[0] for g in groups]
-        for error in (sign * factor @ push for push in pushes for sign in (1, -1)):
-            if (w := self._fit.atoms.solve_with(error)) is None:
-                self.problems.append(
-                    f"With this discrete noise, the error of the equilibrium has no clear bound. {_MORE}"
-                )
-                return
-            change = self._as_figures((w - self._fit.w)[:, None])[:, 0]
-            jumped = np.abs(change) > 1.5 * np.abs(self.offsets).max(axis=1)
-            reached = np.where(jumped[:, None], np.sort(np.c_[change, 0 * change], axis=1), self.offsets)
-            self.offsets = np.c_[
-                np.minimum(self.offsets[:, 0], reached[:, 0]), np.maximum(self.offsets[:, 1], reached[:, 1])
-            ]
-        self.variance = np.maximum(self.variance, (np.ptp(self.offsets, axis=1) / (2 * self._critical)) ** 2)
-
-    def is_too_rough(self) -> bool:
-        """Whether the pilot's curvature, used to finish, would shift the estimate by much of a standard error."""
-        fit, local = self._fit, self._local
-        if fit.atoms or local.model.is_separable or not len(self._varying):
-            return False
-        assert fit.root.local
-        distance = fit.root.w - fit.anchor
-        doubt = self._propagation.moved((local.jacobian @ distance - fit.root.local.jacobian @ distance)[:, None])[:, 0]
-        errors = np.sqrt(self.variance[self._varying])
-        far = np.abs(distance[self._varying]) / errors > (8 if fit.method == "sfb" else 0.5) + np.sqrt(
-            2 * np.log(len(errors))
-        )
-        return bool(np.sqrt(np.mean((doubt[self._varying] / errors) ** 2)) > 0.3 or far.any())
-
-
-def _unbiased(offsets: Array, bias: Array) -> Array:
-    """An estimate that tends to err one way needs more room on the other side."""
-    return offsets + np.c_[np.minimum(-bias, 0), np.maximum(-bias, 0)]
+def _is_too_rough(fit: Fit, propagation: Propagation, variance: Array) -> bool:
+    """Whether the pilot's curvature, used to finish, would shift the estimate by much of a standard error."""
+    varying = propagation.varying(variance)
+    if fit.atoms or propagation.model.is_separable or not len(varying):
+        return False
+    assert fit.root.local
+    distance, errors = fit.root.w - fit.anchor, np.sqrt(variance[varying])
+    disagreement = propagation.local.jacobian @ distance - fit.root.local.jacobian @ distance
+    doubt = propagation.moved(disagreement[:, None])[varying, 0] / errors
+    allowed = (8 if fit.method == "sfb" else 0.5) + np.sqrt(2 * np.log(len(errors)))
+    return bool(np.sqrt(np.mean(doubt**2)) > 0.3 or (np.abs(distance[varying]) > allowed * errors).any())

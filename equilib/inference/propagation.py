@@ -83,6 +83,12 @@ class Propagation:
         return np.flatnonzero((relative > max(1e-4 * min(relative.max(), 1e-3), 1e-13)) & ~held)  # type: ignore[return-value]
 
 
+def plausible_errors(factor: Array, count: int) -> Array:
+    """Columns of error in the operator. They are the same on every run, and have exactly the right size."""
+    normals = np.random.default_rng(0).standard_normal((factor.shape[1], count))
+    return np.asarray(factor @ (normals / np.sqrt(np.mean(normals**2, axis=1, keepdims=True))))
+
+
 def square_root(covariance: Array) -> Array:
     """A factor with as few columns as the rank, found on correlations so that units do not matter."""
     spread = np.sqrt(np.diag(covariance))

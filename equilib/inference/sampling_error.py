@@ -19,6 +19,11 @@ _PRECISION = 0.05  # wanted of each variance
 _KEPT_COLUMNS = 40
 
 
+def _even_powers(deviation: Array) -> Array:
+    squares = np.square(deviation)
+    return np.stack([squares.sum(axis=-1), np.einsum("...s,...s->...", squares, squares)])
+
+
 @dataclass
 class _Powers:
     """Sums over columns of errors, each column the mean of `batch` samples."""
@@ -29,7 +34,7 @@ class _Powers:
     fourth: Array
     largest: Array
     operator: Array  # if dense, products of the operator's errors, bordered by their sums; else a few columns
-    terms: dict[Node, Array]  # squared errors of each term
+    terms: dict[Node, Array]  # second and fourth powers of the errors of each term
 
     @classmethod
     def of(cls, propagation: Propagation, deviations: dict[Node, Array], count: int) -> "_Powers":
@@ -39,7 +44,7 @@ class _Powers:
         if propagation.is_dense:
             bordered = np.concatenate([operator, np.ones((1, count))])
             operator = bordered @ bordered.T
-        terms = {term: np.einsum("...s,...s->...", deviation, deviation) for term, deviation in deviations.items()}
+        terms = {term: _even_powers(deviation) for term, deviation in deviations.items()}
         fourth = np.einsum("fs,fs->f", squares, squares)
         return cls(count, first, squares.sum(axis=1), fourth, squares.max(axis=1), operator, terms)
 
@@ -76,7 +81,7 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
         while True:
             powers = _each_sample(fit, propagation, count)
             shortfall = np.max(powers.imprecision[propagation.varying(powers.variance)], initial=0) / _PRECISION
-            wanted = total if _missed_variance(fit, powers, 1) else count * (2 * shortfall**2 if shortfall > 1 else 1)
+            wanted = count * max(2 * shortfall**2 if shortfall > 1 else 1, 6 * _missed_variance(fit, powers, 1))
             if (wanted := int(min(wanted, total, _MOST_SAMPLES))) <= count:
                 break
             count = wanted
@@ -148,9 +153,10 @@ def _total(each: Iterable[_Powers], *, dense: bool) -> _Powers:
 def _missed_variance(fit: Fit, powers: _Powers, batch: int) -> bool:
     """Whether a term varies more over all the samples than over the subsample, as when it has rare large values."""
     for term, (mean, square) in fit.moments.items():
-        seen = powers.terms[term] * batch / powers.count
+        second, fourth = powers.terms[term]
+        seen = second * batch / powers.count
         # A term that moves with the iterates varies a little more along them than at the estimate.
-        margin = (1.15 if term.variables else 1.05) + 5 * np.sqrt(2 / powers.count)
+        margin = (1.15 if term.variables else 1.05) + 5 * np.nan_to_num(np.sqrt(fourth) / second)
         missed = square - mean**2 > margin * seen + 1e-10 * square
         if missed.mean() > (0.02 if batch > 1 else 0):
             return True

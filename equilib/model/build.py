@@ -232,7 +232,7 @@ class _Builder:
     def _outputs(self) -> None:
         for name, text in self.game.outputs.items():
             with located(f"outputs.{name}"):
-                node = self.scope.node(text)
+                [node] = ops.rewrite([self.scope.node(text)], objectives.blended)
                 expectations([node])
             self.quantities.append(Quantity("outputs", name, node))
 

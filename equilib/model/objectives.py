@@ -81,16 +81,25 @@ def from_loss_formula(loss: Node, chooser: Chooser) -> Objective:
     return Objective(gradient(deviated, chooser.y), deviated, deviated)
 
 
+def blended(node: Node) -> Node:
+    """A `where` as a weighted sum, if its condition involves a strategy and so may be smoothed to a fraction."""
+    if node.op != "where" or not node.args[0].variables:
+        return node
+    a, b = (ops.apply("finite", branch) for branch in node.args[1:])
+    return ops.add(b, ops.multiply(node.args[0], ops.subtract(a, b)))
+
+
+def _as_step(node: Node) -> Node:
+    return ops.apply("step", node.args[0]) if node.op == "above" and node.variables else blended(node)
+
+
 def from_gradient_formula(field: Node, chooser: Chooser) -> Objective:
     if chooser.count and not field.members and field.shape == chooser.strategy.shape:
         field = ops.row(field)
     if field.shape != chooser.own_shape and not field.size == chooser.y.size == 1:
         raise ScenarioError(f"has shape {field.shape}, but the strategy has shape {chooser.own_shape}. Check size.")
     # A gradient that jumps belongs to a loss with a kink.
-    [field] = ops.rewrite(
-        [chooser.deviated(ops.reshape(field, chooser.own_shape))],
-        lambda node: ops.apply("step", node.args[0]) if node.op == "above" and node.variables else node,
-    )
+    [field] = ops.rewrite([chooser.deviated(ops.reshape(field, chooser.own_shape))], _as_step)
     return Objective(field)
 
 

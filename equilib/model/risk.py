@@ -5,7 +5,7 @@ from typing import Any
 
 from equilib.errors import ScenarioError, located, unknown
 from equilib.expression import ops
-from equilib.expression.averaging import expectations
+from equilib.expression.averaging import terms_of
 from equilib.expression.nodes import Node, value_of
 from equilib.model.hidden import HiddenPlayers
 from equilib.model.objectives import Chooser, Objective
@@ -15,6 +15,8 @@ def risk_averse(objective: Objective, risk: Mapping[str, Any], chooser: Chooser,
     tail, loss = _tail(risk, chooser, hidden), objective.settled_loss
     if loss is None or objective.loss is None:
         raise ScenarioError("needs the value of the loss. Give a loss or a payoff, or a plugin with a `value` method.")
+    if terms_of([loss]):
+        raise ScenarioError("needs a loss in each sample, so it cannot go with E(...) or sd(...). Remove one.")
     if not loss.random or (value_of(tail) == 1).all():
         return objective
     if (value_of(tail) == 1).any():
@@ -28,7 +30,6 @@ def risk_averse(objective: Objective, risk: Mapping[str, Any], chooser: Chooser,
 
     threshold = hidden.threshold(lambda threshold: ops.subtract(ops.ONE, weight(threshold)), chooser)
     gradient = ops.multiply(weight(threshold), objective.gradient)
-    expectations([gradient])
     # A deviation keeps the threshold, which can only understate what it gains.
     return Objective(gradient, worst(objective.loss), worst(loss), objective.can_deviate)
 

@@ -42,6 +42,11 @@ class Sample:
     def count(self) -> int:
         return sum(span.stop - span.start for span in self.spans)
 
+    @property
+    def information(self) -> int:
+        """The number of samples, or of the rows of data behind them if those are fewer."""
+        return min([self.count, *(table.rows for table in self.noise.tables if not table.exact)])
+
     def part(self, *spans: Span) -> "Sample":
         return Sample(self.noise, spans, self.workers)
 

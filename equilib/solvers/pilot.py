@@ -9,27 +9,43 @@ import numpy as np
 from equilib.contracts import Array
 from equilib.linearise.field import Field
 from equilib.linearise.jumps import has_jumps
+from equilib.linearise.local import linearise
 from equilib.model import Model
+from equilib.solvers.bisection import bisected
 from equilib.solvers.newton import Ending, Root, find_root
 
 _TOLERANCE = 1e-7
 
 
 def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = True, probe: bool = True) -> Root:
-    """Plugins are taken to be smooth until a jump turns up near where that leads."""
-    probing = probe and field.model.has_plugin_loss and field.secants is None
-    root = find_root(
-        field, start, tolerance=_TOLERANCE, most_steps=30 if probing else most_steps, explore=True, descend=descend
-    )
-    if not (probing and root.local):
-        return root
-    reach = np.maximum(root.local.scale, np.minimum(np.abs(root.w - start), root.local.steps * field.spread(root.w)))
-    reach = np.maximum(reach, 1e6 * field.model.floor) * (np.arange(len(start)) < field.model.coordinates)
-    if has_jumps(root.field, root.w, reach):
-        field = replace(root.field, secants=np.zeros(len(start)))
-    elif root.ending is not Ending.STALLED:
-        return root
-    return find_root(field, root.w, tolerance=_TOLERANCE, most_steps=most_steps, explore=True, descend=descend)
+    """With `probe`, plugins are taken to be smooth only until a jump turns up near where that leads."""
+
+    def from_point(field: Field, w: Array, most_steps: int) -> Root:
+        return find_root(field, w, tolerance=_TOLERANCE, most_steps=most_steps, explore=True, descend=descend)
+
+    if probe and field.model.has_plugin_loss and field.secants is None:
+        root = from_point(field, start, 15)
+        if root.local and has_jumps(root.field, root.w, _reach(root, start)):
+            field = replace(field, secants=np.zeros(len(start)))
+        elif root.ending is not Ending.STALLED:
+            return root
+        start = root.w
+    if field.secants is None:
+        return from_point(field, start, most_steps)
+    # Newton's method is lost on a staircase until it is near, and for good if the steps are tall.
+    if not np.isfinite(field(start)).all() or (near := bisected(field, linearise(field, start), 1e-5)) is None:
+        return from_point(field, start, most_steps)
+    field = field.adapted(near, np.maximum(np.abs(near), field.model.floor))
+    root = Root(near, field, Ending.CONVERGED, linearise(field, near))
+    return polished if (polished := find_root(field, near, most_steps=5)).converged else root
+
+
+def _reach(root: Root, start: Array) -> Array:
+    """How far around a root its strategies' kinks may matter."""
+    assert root.local
+    model = root.field.model
+    noise = np.minimum(np.abs(root.w - start), root.local.steps * root.field.spread(root.w))
+    return np.max([np.abs(root.w), noise, 1e6 * model.floor], axis=0) * (np.arange(len(start)) < model.coordinates)  # type: ignore[no-any-return]
 
 
 def scattered_starts(model: Model, near: Array, seed: int) -> Iterator[Array]:

@@ -59,7 +59,7 @@ def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
 def _ranked(roots: list[Root], is_chosen: bool) -> list[Root]:
     """Equilibria only, unless there are none. An isolated one leads, unless a given start chose another."""
     points = [root.w for root in roots[:16]]
-    equilibria = [root for root in roots if not any(found.is_real.any() for found in deviations(root, points))]
+    equilibria = [root for root in roots if not any(found.is_real.any() for found in deviations(root, points, root.field.sample))]
     if not equilibria:
         return roots[:1]
     if equilibria[0] is roots[0] and is_chosen:
@@ -71,7 +71,7 @@ def _ranked(roots: list[Root], is_chosen: bool) -> list[Root]:
 def from_better_responses(root: Root) -> Root | None:
     """An equilibrium reached by letting whoever gains move, and solving again from there."""
     for restart in range(_MOST_RESTARTS + 1):
-        gainers = [found for found in deviations(root) if found.is_real.any()]
+        gainers = [found for found in deviations(root, (), root.field.sample) if found.is_real.any()]
         if not gainers:
             return root if restart else None
         root = pilot(root.field, gainers[0].w, most_steps=50, probe=False)

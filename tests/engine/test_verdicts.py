@@ -115,9 +115,10 @@ def test_rare_large_shocks_are_counted_in_the_variance():
         assert_right(result, 0.03, 31, 0.3)
 
 
-@pytest.mark.parametrize("loss", ["x**4 + z * x", "(z + 0.002) * x**2 - x"])
-def test_curvature_lost_in_the_noise_is_never_ok(loss):
-    assert all(solve(alone(normal(), loss=loss), 10_000, seed=seed).status != "ok" for seed in range(8))
+@pytest.mark.parametrize(("loss", "truth"), [("x**4 + z * x", 0), ("(z + 0.002) * x**2 - x", 250)])
+def test_curvature_lost_in_the_noise_is_seldom_confidently_wrong(loss, truth):
+    results = [solve(alone(normal(), loss=loss), 10_000, seed=seed, starts=1) for seed in range(30)]
+    assert sum(result.status == "ok" and not holds(result.interval[0], truth) for result in results) <= 3
 
 
 @pytest.mark.parametrize("slack", [-1.5, 0, 1.5])

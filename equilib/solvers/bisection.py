@@ -1,0 +1,50 @@
+"""Solves an inclusion whose operator is a staircase known only by its values, as from a plugin with discrete noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from equilib.contracts import Array
+from equilib.linearise.field import Field
+from equilib.linearise.local import Local, linearise
+from equilib.solvers.newton import Ending, Root
+
+_MOST_STEPS = 400
+
+
+def bisected(field: Field, start: Local, tolerance: float) -> Array | None:
+    """Each unknown steps against its residual: further while the sign holds, and half as far when it flips."""
+    model, w = field.model, start.w
+    scale, steps = np.maximum(np.abs(w), 1e6 * model.floor * (w == 0)), start.steps
+    lengths, signs, fine = 0.02 * scale, np.zeros(len(w)), tolerance * scale
+    for _ in range(_MOST_STEPS):
+        residual = w - model.proximal(w - steps * field(w), steps)
+        agreement, signs = signs * np.sign(residual), np.sign(residual)
+        lengths = np.maximum(lengths * np.where(agreement > 0, 1.3, np.where(agreement < 0, 0.5, 1.0)), fine / 2)
+        signs[agreement < 0] = 0
+        if ((lengths <= fine) | (np.abs(residual) <= 1e-4 * fine)).all():
+            return w
+        w = model.nearest(w - np.sign(residual) * lengths)
+    return None
+
+
+def exactly_bisected(field: Field, start: Local) -> Root:
+    """To rounding, with the Jacobian of the steps that the solution sits on."""
+    w = bisected(field, start, 1e-11)
+    if w is None:
+        return Root(start.w, field, Ending.STALLED, start)
+    narrow = replace(field, secants=np.zeros(len(w)))
+    final = linearise(narrow, w)
+    return Root(w, narrow, Ending.CONVERGED if _jumps_are_aligned(final) else Ending.STALLED, final)
+
+
+def _jumps_are_aligned(local: Local) -> bool:
+    """Whether no two unknowns each make the other's operator jump. If two do, moving one at a time can stop short."""
+    if local.jacobian.matrix is None:
+        return False
+    coupling = np.abs(local.jacobian.matrix * local.steps[:, None])
+    np.fill_diagonal(coupling, 0)
+    # On a step the operator is far from zero, yet a tiny move would change it by more than that.
+    on_step = np.abs(local.value) * local.steps > 1e-9 * local.scale
+    on_step &= np.abs(local.value) * local.steps < 1e-3 * local.scale
+    return not ((coupling * coupling.T)[np.ix_(on_step, on_step)] > 0.2).any()
