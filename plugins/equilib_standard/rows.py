@@ -41,7 +41,8 @@ def ball(y: Array, center: Array, radius: Array) -> None:
 
 @jit(forceinline=True)
 def sphere(y: Array, center: Array, radius: Array) -> None:
-    if square := _square_distance(y, center):
+    square = _square_distance(y, center)
+    if square > 0:
         _shrink(y, center, radius[0] / math.sqrt(square))
     else:
         y[0] += radius[0]
