@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from equilib.compiling import jit
-    from equilib.contracts import Array, Input, Inputs, LowRank, Rows, Scalar, Shape, Vector
+    from equilib.contracts import Array, Count, Input, Inputs, LowRank, Rows, Scalar, Shape, Vector
     from equilib.errors import EquilibWarning, PluginError, ScenarioError
     from equilib.files import Graph, read_bytes, read_columns, read_text
     from equilib.game import Game, Player
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Names load on first use, so that `equilib --help` waits for neither NumPy nor Numba.
 _MODULES = {
     "compiling": ["jit"],
-    "contracts": ["Array", "Input", "Inputs", "LowRank", "Rows", "Scalar", "Shape", "Vector"],
+    "contracts": ["Array", "Count", "Input", "Inputs", "LowRank", "Rows", "Scalar", "Shape", "Vector"],
     "errors": ["EquilibWarning", "PluginError", "ScenarioError"],
     "files": ["Graph", "read_bytes", "read_columns", "read_text"],
     "game": ["Game", "Player"],
@@ -39,6 +39,7 @@ _MODULES = {
 
 __all__ = [
     "Array",
+    "Count",
     "Comparison",
     "EquilibWarning",
     "Estimate",

@@ -25,6 +25,7 @@ class Role(Enum):
     SCALAR = auto()
     VECTOR = auto()
     INPUT = auto()
+    COUNT = auto()
 
 
 Scalar = Annotated[Array, Role.SCALAR]
@@ -35,6 +36,9 @@ Vector = Annotated[Array, Role.VECTOR]
 
 Input = Annotated[Any, Role.INPUT]
 """A loss's field that may mention noise and other players. Its values arrive in `z`, under the field's name."""
+
+Count = Annotated[int, Role.COUNT]
+"""A loss's field that the engine fills, not the scenario: the group's `count`, or 0 for a single player."""
 
 
 class Inputs(Protocol):
@@ -82,7 +86,8 @@ class StrategySet(Protocol):
     """A closed set. Methods take `y` of shape `(members, size)`, one point a row.
 
     Optional:
-        jacobian(y): the derivative of `project`, as `LowRank` or an array of shape `(members, size, size)`.
+        jacobian(y): the derivative of `project`, as an array of shape `(members, size, size)`, a `LowRank`, or any
+            object with the same `apply`.
         interior(size): a point well inside the set, of shape `(1 or members, size)`, to start from.
         active(y): by name, a boolean array that marks the constraints which stop `y`, with `members` rows.
         compiled(): `(function, fields)`, for the speed of `--batch 1`. The fields are arrays with 1 or `members` rows.
@@ -100,7 +105,8 @@ class Penalty(Protocol):
     """A convex, nonsmooth term of a loss. `y` is as for a set; `step` is positive and broadcasts against it.
 
     Optional: `jacobian(y, step)`, `active(y, step)`, `compiled()` and `separable`, as for a set, and `value(x)` of
-    shape `(members,)`. Unless the penalty is separable, `step` has shape `(members, 1)`. The function that `compiled()`
+    shape `(members,)`. `step` has shape `(members, 1)`, unless the penalty is separable or has the class attribute
+    `step_per_component`: then each squared distance is divided by its own step. The function that `compiled()`
     gives is called as `function(y, step, *rows)`, with a number for `step`.
     """
 

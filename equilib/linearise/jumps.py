@@ -7,32 +7,32 @@ from equilib.linearise.field import Field
 
 _CUTS = 8
 _ZOOMS = 8
+_NEGLIGIBLE = 1e-7
 
 
 def largest_jump(field: Field, w: Array, reach: Array) -> float:
-    """On the line from `w - reach` to `w + reach`, as a share of the operator's range along it."""
-    model = field.model
-    strategies = slice(model.coordinates)
-    ends = model.proximal(w[:, None] + np.outer(reach, [-1, 1]), np.ones(len(w)))
-    low, high = ends.T
-    extent, kinked = None, np.zeros(1)
+    """On a line through `w`, as a share of the operator's range along it."""
+    # Near a pole or the end of a root a smooth gradient looks like a jump, so stop short of the set's boundary.
+    low, high = (0.1 * w + 0.9 * field.model.nearest(w + sign * reach) for sign in (-1, 1))
+    extent = None
     for _ in range(_ZOOMS):
         points = np.linspace(low, high, _CUTS + 1, axis=1)
-        values = field(points)[strategies]
+        values = field(points)[: field.model.coordinates]
         if extent is None:
-            finite = np.where(np.isfinite(values), values, np.nanmedian(values[:, 1:-1], axis=1, keepdims=True))
+            finite = np.nan_to_num(values, posinf=0, neginf=0)
             extent = (np.ptp(finite, axis=1) + 1e-3 * np.abs(finite).max(axis=1))[:, None]
         rises = np.nan_to_num(np.diff(values, axis=1) / extent, posinf=0, neginf=0)
-        # A smooth rise is like its neighbours', and ever more so as the pieces shrink.
-        kinked = np.abs(rises - np.median(rises, axis=1, keepdims=True)).max(axis=0)
-        piece = int(kinked.argmax())
+        # A smooth rise is like its neighbours, ever more so as the pieces shrink. A piece that rises less than they do
+        # may merely lack the jumps that they have, so it counts for little.
+        excess = rises - np.median(rises, axis=1, keepdims=True)
+        unusual = (np.abs(excess) * np.where(excess * rises > 0, 1, 1e-2)).max(axis=0)
+        piece = int(unusual.argmax())
+        if unusual[piece] < _NEGLIGIBLE:
+            break
         low, high = points[:, piece], points[:, piece + 1]
-    return float(kinked.max())
+    return float(unusual[piece])
 
 
 def has_jumps(field: Field, w: Array, reach: Array) -> bool:
     few = Field(field.model, field.sample.head(128), field.sharpness)
-    # Near a pole or the end of a root a smooth gradient looks like a jump, so stay well inside the set.
-    inside = field.model.proximal(w[:, None] + np.outer(reach, [-1, 1]), np.ones(len(w)))
-    center, half = inside.mean(axis=1), 0.45 * (inside[:, 1] - inside[:, 0])
-    return any(largest_jump(few, center, half * shrink) > 1e-5 for shrink in (1, 0.01))
+    return any(largest_jump(few, w, reach * shrink) > 1e-5 for shrink in (1, 0.01))

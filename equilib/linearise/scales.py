@@ -28,10 +28,10 @@ def steps_and_scale(model: Model, w: Array, value: Array, jacobian: Jacobian) ->
 
 
 def _shared(model: Model, vector: Array) -> Array:
-    """A map that is not separable needs one value for all of a member's unknowns: the largest."""
+    """Most maps need one value for all of a member's unknowns: the largest."""
     vector = vector.copy()
     for block, part in model.parts:
-        if not block.proximal.separable:
+        if not block.proximal.has_own_steps:
             rows = vector[part].reshape(block.members, -1)
             rows[...] = rows.max(axis=1, keepdims=True)
     return vector
@@ -40,7 +40,7 @@ def _shared(model: Model, vector: Array) -> Array:
 def _own_curvature(model: Model, jacobian: Jacobian, diagonal: Array) -> Array:
     curvature = np.abs(diagonal)
     for block, part in model.parts:
-        if not block.proximal.separable and jacobian.matrix is not None:
+        if not block.proximal.has_own_steps and jacobian.matrix is not None:
             curvature[part] = np.abs(jacobian.own_blocks(block.members, part)).sum(axis=2).ravel()
         if not block.proximal.convex:
             curvature[part] *= 4  # a long step could land nearer to the far side of the set

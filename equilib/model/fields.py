@@ -101,6 +101,11 @@ def bind(category: str, given: Any, scope: Scope, where: str, count: int = 0, si
     for name, (annotation, default) in declared.items():
         value, wanted = fields.get(name, default), _meaning(annotation)
         with located(name):
+            if wanted is Role.COUNT:
+                if name in fields and isinstance(given, Mapping):
+                    raise ScenarioError("is filled in from the player's own count. Remove it.")
+                values[name] = count
+                continue
             if value is REQUIRED:
                 raise ScenarioError(f"is missing. The {category} '{kind}' needs it.")
             if value is None or (name not in fields and not isinstance(wanted, Role) and wanted is not np.ndarray):

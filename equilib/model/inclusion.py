@@ -203,9 +203,8 @@ class Model:
 
 
 def own_steps(block: Block, steps: Array) -> Array:
-    """Unless the map is separable, a member's steps are all the same."""
     rows = steps.reshape(block.members, -1)
-    return rows if block.proximal.separable else rows[:, :1]
+    return rows if block.proximal.has_own_steps else rows[:, :1]
 
 
 def entry_names(name: str, shape: Sequence[int]) -> list[str]:

@@ -33,6 +33,7 @@ class Proximal:
     """The whole space. `step` broadcasts against the points."""
 
     separable = True
+    has_own_steps = True  # one for each component, not one for each member
     convex = True
     is_set = True
 
@@ -59,6 +60,7 @@ class PluginProximal(Proximal):
         self.bound, self.members, self.size, self.is_set = bound, members, size, is_set
         self.instances = [validated_instance(bound, (size,), k) for k in range(members if bound.one_by_one else 1)]
         self.separable = size == 1 or bool(getattr(self.instances[0], "separable", False))
+        self.has_own_steps = self.separable or (not is_set and getattr(self.instances[0], "step_per_component", False))
         self.convex = bool(getattr(self.instances[0], "convex", True))
         self._repeated = lru_cache(maxsize=4)(lambda copies: bound.instance(copies=copies))
 
@@ -90,7 +92,7 @@ class PluginProximal(Proximal):
     def derivative(self, y: Array, step: Array) -> Derivative:
         if not hasattr(self.instances[0], "jacobian"):
             return self._differenced(y, step)
-        parts = [d if isinstance(d, LowRank) else _matrices(d) for d in self._optional("jacobian", y, step)]
+        parts = [d if hasattr(d, "apply") else _matrices(d) for d in self._optional("jacobian", y, step)]
         if len(parts) == 1:
             return parts[0]
         return _Applied(lambda v: np.concatenate([d.apply(v[..., k, None, :]) for k, d in enumerate(parts)], axis=-2))
@@ -152,7 +154,7 @@ class Conjugate(Proximal):
     is_set = False
 
     def __init__(self, piece: Proximal) -> None:
-        self._piece, self.separable = piece, piece.separable
+        self._piece, self.separable, self.has_own_steps = piece, piece.separable, piece.has_own_steps
 
     def __call__(self, y: Array, step: Array) -> Array:
         point = y / step
