@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from equilib.compiling import jit
     from equilib.contracts import Array, Count, Input, Inputs, LowRank, Rows, Scalar, Shape, Vector
     from equilib.errors import EquilibWarning, PluginError, ScenarioError
-    from equilib.files import Graph, read_bytes, read_columns, read_text
+    from equilib.files import Graph, read_columns, read_text
     from equilib.game import Game, Player
     from equilib.registry import hookimpl
     from equilib.report import load_result
@@ -24,7 +24,7 @@ _MODULES = {
     "compiling": ["jit"],
     "contracts": ["Array", "Count", "Input", "Inputs", "LowRank", "Rows", "Scalar", "Shape", "Vector"],
     "errors": ["EquilibWarning", "PluginError", "ScenarioError"],
-    "files": ["Graph", "read_bytes", "read_columns", "read_text"],
+    "files": ["Graph", "read_columns", "read_text"],
     "game": ["Game", "Player"],
     "registry": ["hookimpl"],
     "report": ["load_result"],
@@ -65,7 +65,6 @@ __all__ = [
     "jit",
     "load",
     "load_result",
-    "read_bytes",
     "read_columns",
     "read_text",
     "solve",

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from equilib import Array, ScenarioError, read_bytes
+from equilib import Array, ScenarioError, read_text
 from equilib_finite.table import LARGEST_PAYOFF, Table, check_size
 
 Item = TypeVar("Item")
@@ -21,7 +21,7 @@ _ESCAPE = re.compile(r'\\(["\\])')
 
 
 def read_nfg(file: Path) -> Table:
-    tokens = _Tokens(read_bytes(file, MOST_BYTES).decode("utf-8-sig", errors="replace"), file)
+    tokens = _Tokens(read_text(file, MOST_BYTES), file)
     tokens.expect("NFG 1 R to start the file. Export the game from Gambit in strategic form", "NFG")
     tokens.expect("the version, 1", "1")
     tokens.expect("R or D", "R", "D")

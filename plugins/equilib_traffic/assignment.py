@@ -1,23 +1,22 @@
-"""Spreads trips over routes until none has a cheaper one. That gives both Wardrop's flows and projections."""
+"""Spreads trips over routes until none has a cheaper one. That serves travel times and projections alike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
-from scipy.linalg.lapack import dpstrf
 from scipy.sparse import csr_array, vstack
 
-from equilib import Array, LowRank, ScenarioError
+from equilib import Array, ScenarioError
 from equilib_traffic.routing import Router
 from equilib_traffic.shifts import best_shifts
 from equilib_traffic.tntp import Indices, Network
 
 Costs = Callable[[Array], tuple[Array, Array]]  # from link flows to each link's cost and its slope
 
-_EPSILON = float(np.finfo(float).eps)
-_MOST_ROUNDS = 200
+# Of the costs, round by round. It relaxes, because rounding keeps a badly scaled network from the last digits.
+_PRECISIONS = np.finfo(float).eps * np.r_[np.ones(40), np.geomspace(1, 1e5, 60), np.full(400, 1e5)]
+_CHECK_UNITS = "Check the powers, and that capacities and trips have the same unit."
 
 
 @dataclass(frozen=True)
@@ -47,19 +46,6 @@ class Assignment:
         """For each detour, the change in link flows when one trip moves to it from its pair's busiest route."""
         return self.routes[self.detours] - self.routes[self.busiest[self.pair[self.detours]]]
 
-    @cached_property
-    def face(self) -> Array:
-        """Orthonormal rows that span the differences."""
-        touched = np.unique(self.differences.indices)
-        if not len(touched):
-            return np.zeros((1, self.routes.shape[1]))
-        differences = self.differences[:, touched]
-        gram = (differences.T @ differences).toarray()
-        triangle, order, rank, _ = dpstrf(gram, tol=1e-10 * gram.max(), lower=True)
-        basis = np.zeros((rank, self.routes.shape[1]))
-        basis[:, touched[order - 1]] = qr(np.tril(triangle[:, :rank]), mode="economic")[0].T
-        return basis
-
     def with_routes(self, routes: csr_array, pairs: Indices) -> "Assignment":
         stacked = vstack([self.routes, routes], format="csr")
         return Assignment(stacked, np.r_[self.pair, pairs], np.r_[self.flow, np.zeros(len(pairs))])
@@ -73,33 +59,34 @@ class Assignment:
         return Assignment(self.routes[used], self.pair[used], flow[used])
 
 
-def equalised(router: Router, assignment: Assignment, costs: Costs, forcing: float) -> Assignment:
-    """Newton's method on the routes in use, which gain each pair's shortest one at every round.
-
-    A round cuts the largest gap between routes by the factor `forcing`; 0 suits costs that are linear.
-    """
-    for count in range(_MOST_ROUNDS):
+def equalised(router: Router, assignment: Assignment, costs: Costs, *, is_linear: bool) -> Assignment:
+    """Newton's method on the routes in use, which gain shorter ones at every round."""
+    for count, precision in enumerate(_PRECISIONS):
         cost, slope = costs(assignment.link_flow)
-        rounding = _EPSILON * (np.abs(cost) + slope * assignment.link_flow)
+        rounding = precision * (np.abs(cost) + slope * assignment.link_flow)
+        gaps = np.abs(assignment.differences @ cost)
+        widest = gaps[gaps > 16 * abs(assignment.differences) @ rounding].max(initial=0)
         cheapest = np.full(len(router.demand), np.inf)
         np.minimum.at(cheapest, assignment.pair, assignment.routes @ (cost - 32 * rounding))
         trees = router.trees(np.maximum(cost, 0))
-        if len(pairs := np.flatnonzero(trees.cost < cheapest)):
+        # A route that gains little more than the gaps between those in use is likely to end tied, and add nothing.
+        if len(pairs := np.flatnonzero(trees.cost < cheapest - 3 * widest)):
             assignment = assignment.with_routes(router.routes(trees, pairs), pairs)
-        gaps, noise = np.abs(assignment.differences @ cost), abs(assignment.differences) @ rounding
-        if not len(pairs) and (gaps <= 16 * noise).all():
-            break
-        assignment = _newton_step(assignment, costs, np.maximum(noise, forcing * gaps.max()))
-    STATS.append(count)
-    return assignment
+        elif not widest:
+            return assignment
+        # An exact step is wasted while routes may be missing, or the costs will have other slopes.
+        is_last = is_linear and count > 0 and not len(pairs)
+        allowed = 0 if is_last else 1e-2 * np.abs(assignment.differences @ cost).max()
+        assignment = _newton_step(assignment, costs, np.maximum(abs(assignment.differences) @ rounding, allowed))
+    raise ScenarioError(f"the routes' times did not level out. {_CHECK_UNITS}")
 
-STATS = []
+
 def _newton_step(assignment: Assignment, costs: Costs, tolerance: Array) -> Assignment:
     differences, pair = assignment.differences, assignment.pair[assignment.detours]
     cost, slope = costs(assignment.link_flow)
     # Sharing the busiest route's flow among the detours leaves only bounds. Later rounds can move more.
     lower, upper = -assignment.flow[assignment.detours], assignment.flow[assignment.busiest[pair]]
-    matrix = differences.indptr.astype(np.intp), differences.indices.astype(np.intp), differences.data
+    matrix = differences.indptr.astype(np.uint32), differences.indices.astype(np.uint32), differences.data
     shifts = best_shifts(matrix, cost, slope, lower, upper / np.bincount(pair)[pair], tolerance)
     change, gain = shifts @ differences, -shifts @ (differences @ cost)
     for length in 0.5 ** np.arange(60):
@@ -118,40 +105,7 @@ def wardrop(router: Router, network: Network, slowdown: Array) -> Assignment:
         return network.free_flow_time + delay_per_load * load, delay_per_load * network.power / network.capacity
 
     if not (times(np.full(len(slowdown), router.demand.sum()))[0] < 1e250).all():
-        raise ScenarioError("the travel times overflow. Check the powers, and the units of capacities and trips.")
+        raise ScenarioError(f"the travel times overflow. {_CHECK_UNITS}")
     pairs = np.arange(len(router.demand))
     uncongested = Assignment(router.routes(router.trees(network.free_flow_time), pairs), pairs, router.demand)
-    return equalised(router, uncongested, times, forcing=1e-2)
-
-
-class LinkFlows:
-    """The set of link flows that carry all the trips.
-
-    Projecting `y` is an assignment in which a link costs `flow - y`. Under negative costs shortest routes are NP-hard,
-    so the search for new routes counts those as zero: the result is always feasible, and is the nearest point if it
-    is at least `y`. That holds at each fixed point of the solver, where `flow - y` is a multiple of the travel times.
-
-    Each projection starts from `reference`, so none depends on an earlier one and threads may share the set.
-    """
-
-    def __init__(self, router: Router, reference: Assignment) -> None:
-        self.router, self.reference = router, reference
-        self._nearest = lru_cache(maxsize=4)(self._assign)  # `jacobian` follows `project` at the same point
-
-    def _assign(self, point: bytes) -> Assignment:
-        y = np.frombuffer(point)
-        return equalised(self.router, self.reference, lambda flow: (flow - y, np.ones(len(y))), forcing=0)
-
-    def project(self, y: Array) -> Array:
-        return np.array([self._nearest(row.tobytes()).link_flow if np.isfinite(row).all() else row for row in y])
-
-    def jacobian(self, y: Array) -> LowRank:
-        [row] = y
-        basis = self._nearest(row.tobytes()).face
-        return LowRank(np.zeros_like(y), basis[None], np.ones((1, len(basis))))
-
-    def interior(self, size: int) -> Array:
-        return self.reference.link_flow[None]
-
-    def active(self, y: Array) -> dict[str, Array]:
-        return {"unused": self.project(y) == 0}
+    return equalised(router, uncongested, times, is_linear=False)

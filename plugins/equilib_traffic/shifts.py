@@ -5,11 +5,13 @@ gradients solve for the rest.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from equilib import Array, jit
 from equilib_traffic.tntp import Indices
 
-Sparse = tuple[Indices, Indices, Array]  # detours by links: each row's start, then the entries' links and signs
+# Detours by links: each row's start, then the entries' links and signs. Unsigned indices spare Numba a test.
+Sparse = tuple[NDArray[np.uint32], NDArray[np.uint32], Array]
 
 _MOST_CYCLES = 200
 _SWEEPS = 3
@@ -47,7 +49,8 @@ def best_shifts(matrix: Sparse, cost: Array, slope: Array, lower: Array, upper: 
         for _ in range(_SWEEPS):
             settled = True
             for row in range(count):
-                if abs(gap := gaps[row] + _dot(matrix, row, rise)) > tolerance[row]:
+                gap = gaps[row] + _dot(matrix, row, rise)
+                if abs(gap) > tolerance[row]:
                     best = min(max(shifts[row] - gap / curvature[row], lower[row]), upper[row])
                     settled &= best == shifts[row]
                     _add(matrix, row, best - shifts[row], slope, rise)
@@ -55,7 +58,9 @@ def best_shifts(matrix: Sparse, cost: Array, slope: Array, lower: Array, upper: 
             if settled:
                 return shifts
         free = np.flatnonzero((lower < shifts) & (shifts < upper) & (curvature > 0))
-        residual = np.array([-gaps[row] - _dot(matrix, row, rise) for row in free])
+        residual = np.empty(len(free))
+        for k, row in enumerate(free):
+            residual[k] = -gaps[row] - _dot(matrix, row, rise)
         step = _conjugate_gradients(matrix, slope, free, residual, curvature, lower - shifts, upper - shifts, tolerance)
         for _ in range(20):  # halve the step until what the bounds leave of it is downhill
             change, descent, bend = np.zeros(len(cost)), 0.0, 0.0

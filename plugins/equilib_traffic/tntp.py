@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from equilib import Array, ScenarioError, read_bytes
+from equilib import Array, ScenarioError, read_text
 
 Indices = NDArray[np.intp]
 
@@ -82,7 +82,7 @@ class _Line:
 def _sections(file: Path) -> tuple[dict[str, _Line], list[_Line]]:
     """The metadata by name, and the other lines. Comments, which start with `~`, are left out."""
     metadata, body = {}, []
-    for number, raw in enumerate(read_bytes(file, MOST_BYTES).decode("utf-8-sig", errors="replace").splitlines(), start=1):
+    for number, raw in enumerate(read_text(file, MOST_BYTES).splitlines(), start=1):
         text = raw.partition("~")[0].replace('"', "").strip()
         if entry := _METADATA.match(text):
             metadata[" ".join(entry[1].upper().split())] = _Line(file, number, entry[2].strip(" \t;"))

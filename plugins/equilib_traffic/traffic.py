@@ -11,7 +11,7 @@ from equilib import Array, Game, Player, ScenarioError
 from equilib_traffic.tntp import Network, read_network, read_trips
 
 MOST_CAPACITY_CV = 2.0
-_DEFAULT_DRAWS = 200_000_000  # over all links
+_DEFAULT_DRAWS = 100_000_000  # over all links
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Traffic:
 
     def build(self) -> Game:
         # Every command loads this module, and these bring SciPy and Numba with them.
-        from equilib_traffic.assignment import LinkFlows, wardrop
+        from equilib_traffic.assignment import wardrop
+        from equilib_traffic.link_flows import LinkFlows
         from equilib_traffic.routing import Router
 
         if not 0 <= self.capacity_cv <= MOST_CAPACITY_CV:
@@ -43,7 +44,7 @@ class Traffic:
         flow = Player(
             gradient="link_time",
             size=links,
-            set=LinkFlows(router, reference),
+            penalty=LinkFlows(router, reference),
             start=reference.link_flow,
             labels=_labels(network),
         )
