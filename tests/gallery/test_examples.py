@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from threadpoolctl import threadpool_limits
 
 import equilib
 from equilib.cli import main
 from equilib.scenario import parse_change
 from gallery.oracles import ORACLES
-from threadpoolctl import threadpool_limits
 
 ROOT = Path(__file__).parents[2]
 SCENARIOS = ROOT / "scenarios"
