@@ -123,6 +123,22 @@ def _transposed(node: Node, outer: Node) -> Node:
     raise NotImplementedError(f"no formula gives '{node.op}'")
 
 
+def degree(root: Node, of: Node) -> float:
+    """Of `root` as a polynomial in the variable `of`; infinite if it is not one."""
+    degrees: dict[Node, float] = {}
+    for node in walk([root], lambda node: of.data not in node.variables):
+        inner = [degrees[arg] for arg in node.args] if of.data in node.variables else [0.0]
+        if node is of:
+            degrees[node] = 1
+        elif node.op in ("multiply", "square"):
+            degrees[node] = inner[0] + inner[-1]
+        elif node.op in (*STRUCTURAL, "add", "subtract", "negative", "mean") or (node.op == "divide" and not inner[-1]):
+            degrees[node] = max(inner)
+        else:
+            degrees[node] = np.inf if any(inner) else 0
+    return degrees[root]
+
+
 # A change as a sum of coefficient * direction, by direction. Random coefficients stay apart from the directions, so
 # that their expectations are taken once and serve every direction.
 Change = dict[Node, Node]

@@ -47,9 +47,12 @@ class _Search:
         size = np.maximum(np.abs(self.x), np.abs(player.region.inside))
         self.is_bounded = np.isfinite(block.width)
         self.reach = np.where(self.is_bounded, block.width, np.where(size > 0, size, 1.0))
-        self.screen = field.sample if player.loss_is_separable else field.sample.head(500)
+        self.screen = field.sample if player.loss_is_separable else field.sample.subsample(500)
 
     def run(self, rivals: Sequence[Array], sample: Sample | None) -> Deviation:
+        if self.player.degree <= 1 or (self.player.degree == 2 and self._is_convex_here()):
+            # On a convex problem, a stationary point is a best response.
+            return Deviation(self.block.name, np.zeros(len(self.x)), np.zeros(len(self.x), bool), self.w)
         if self.player.expected_loss is None:
             return self._by_curvature()
         loss = self.player.expected_loss
@@ -76,6 +79,9 @@ class _Search:
         self.block.rows(moved[self.part])[member] = best[member]
         return Deviation(self.block.name, np.where(is_real, gain, 0.0), is_real, moved)
 
+    def _is_convex_here(self) -> bool:
+        return self.local.jacobian.matrix is not None and not self.local.concavity(self.block, self.part).any()
+
     def _scattered(self, count: int) -> Array:
         """Half at even distances and half at every scale; half along one coordinate and half along all."""
         directions = self.rng.standard_normal((count, *self.x.shape))
@@ -95,13 +101,11 @@ class _Search:
         local, (members, size) = self.local, self.x.shape
         if local.jacobian.matrix is None or not 1 < size <= 300:
             return []
-        root = np.sqrt(local.steps[self.part]).reshape(members, size, 1)
-        own = local.jacobian.own_blocks(members, self.part) * root * root.mT
         basis = np.zeros((len(self.w), size))
         basis[self.part] = np.tile(np.eye(size), (members, 1))
         free = local.system.project(basis)[self.part].reshape(members, size, size)
-        lowest = np.linalg.eigh(np.nan_to_num(np.eye(size) - free + free @ ((own + own.mT) / 2) @ free))[1][..., 0]
-        direction = lowest * root[..., 0]
+        on_tangent = np.eye(size) - free + free @ local.own_curvature(self.block, self.part) @ free
+        direction = np.linalg.eigh(np.nan_to_num(on_tangent))[1][..., 0] * self.block.rows(local.steps[self.part]) ** 0.5
         direction /= np.abs(direction / self.reach).max(axis=-1, keepdims=True)
         return [self.x + np.array([1, -1, 0.2, -0.2, 0.02, -0.02])[:, None, None] * direction]
 
@@ -144,7 +148,7 @@ class _Search:
     def _confirmed(self, best: Array, sample: Sample, tolerance: Array) -> tuple[Array, Array]:
         """On a few samples, and only if the gain survives that, on all of them."""
         groups = [sample.part(*sample.spans[k::_GROUPS]) for k in range(min(_GROUPS, len(sample.spans)))]
-        for parts in ([group.head(1000) for group in groups], groups)[self.player.loss_is_separable :]:
+        for parts in ([group.subsample(1000) for group in groups], groups)[self.player.loss_is_separable :]:
             gains = np.array([self._gains(best[None], part)[0] for part in parts])
             gain = np.average(gains, axis=0, weights=[part.count for part in parts])
             is_real = ~(gain <= 3 * np.nan_to_num(gains.std(axis=0, ddof=1)) / len(parts) ** 0.5 + tolerance) & (

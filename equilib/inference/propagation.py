@@ -33,7 +33,7 @@ class Propagation:
         assert fit.root.local
         self.model, self.w, scale = fit.root.field.model, fit.root.w, fit.root.local.scale
         pooled = {term: moments for term, moments in fit.moments.items() if not term.variables}
-        self.field = replace(fit.root.field, sample=replace(fit.sample.head(samples), known=pooled), plane=None)
+        self.field = replace(fit.root.field, sample=replace(fit.sample.subsample(samples), known=pooled), plane=None)
         if not fit.atoms:
             self.field = self.field.adapted(self.w, scale)
         self.local = linearise(self.field, self.w, fit.root.field(self.w), scale)

@@ -125,7 +125,7 @@ def _each_sample(fit: Fit, propagation: Propagation, count: int) -> _Powers:
         each = (_Powers.of(propagation, {t: batch[t] - centers[t] for t in terms}, size) for size, batch in batches)
         return _total(each, dense=True)
 
-    return _total(fit.sample.workers.map(over, fit.sample.head(count).tasks()), dense=True)
+    return _total(fit.sample.workers.map(over, fit.sample.subsample(count).tasks()), dense=True)
 
 
 def _batch_means(fit: Fit, propagation: Propagation, columns: int, batch: int) -> _Powers:

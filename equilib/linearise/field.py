@@ -74,13 +74,13 @@ class Field:
 
     def spread(self, w: Array) -> Array:
         """The mean absolute deviation of one sample's operator."""
-        operator, values, head = self.model.operator, self.values(w), self.sample.head(2000)
+        operator, values, few = self.model.operator, self.values(w), self.sample.subsample(2000)
         if not operator.terms:
             return np.zeros(len(w))
-        means, respond = head.means(operator.terms, values), operator.response.at(values, head)
-        batches = per_sample(operator.terms, values, head)
+        means, respond = few.means(operator.terms, values), operator.response.at(values, few)
+        batches = per_sample(operator.terms, values, few)
         deviations = ({term: batch[term] - means[term] for term in means} for _, batch in batches)
-        return np.sum([np.abs(respond(batch)).sum(axis=1) for batch in deviations], axis=0) / head.count  # type: ignore[no-any-return]
+        return np.sum([np.abs(respond(batch)).sum(axis=1) for batch in deviations], axis=0) / few.count  # type: ignore[no-any-return]
 
     def _secant_widths(self, w: Array, scale: Array) -> Array:
         """Wide enough to move a coordinate's own operator by a quarter of its spread."""

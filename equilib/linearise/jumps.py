@@ -34,5 +34,5 @@ def largest_jump(field: Field, w: Array, reach: Array) -> float:
 
 
 def has_jumps(field: Field, w: Array, reach: Array) -> bool:
-    few = Field(field.model, field.sample.head(128), field.sharpness)
+    few = Field(field.model, field.sample.subsample(128), field.sharpness)
     return any(largest_jump(few, w, reach * shrink) > 1e-5 for shrink in (1, 0.01))

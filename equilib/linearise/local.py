@@ -10,9 +10,10 @@ from equilib.linearise.field import Field
 from equilib.linearise.jacobian import Jacobian, along
 from equilib.linearise.scales import steps_and_scale
 from equilib.linearise.system import LEAST_DAMPING, System
-from equilib.model import Model
+from equilib.model import Block, Model
 
 _MOST_STEPS = 25
+_FLAT = 1e-7
 _ROUNDING = 1e-14
 
 
@@ -42,6 +43,23 @@ class Local:
 
     def system_at(self, v: Array, damping: Array | float = LEAST_DAMPING) -> System:
         return System(self.model, self.jacobian, self.steps, self.scale, v, damping)
+
+    def concavity(self, block: Block, part: slice) -> Array:
+        """Each member's most negative curvature in its own unknowns, times its step, as a positive number; or zero."""
+        lowest = (self.diagonal * self.steps)[part].reshape(block.members, -1).min(axis=1)
+        if self.jacobian.matrix is not None and block.variable.size > block.members:
+            own = self.own_curvature(block, part)
+            try:
+                np.linalg.cholesky(own + _FLAT * np.eye(own.shape[1]))  # 20 times cheaper than eigenvalues
+            except np.linalg.LinAlgError:
+                lowest = np.linalg.eigvalsh(own)[:, 0]
+        return np.where(lowest < -_FLAT, -lowest, 0.0)
+
+    def own_curvature(self, block: Block, part: slice) -> Array:
+        """Each member's Hessian, scaled on both sides by the root of its steps. Needs the dense Jacobian."""
+        root = np.sqrt(self.steps[part]).reshape(block.members, -1, 1)
+        own = self.jacobian.own_blocks(block.members, part) * root * root.mT
+        return np.nan_to_num(own + own.mT) / 2
 
     def forward_backward(self, x: Array, value: Array, damping: Array | float = LEAST_DAMPING) -> tuple[Array, Array]:
         """A step from `x`, where the operator is `value`, with a pull back to `w`: before and after projection."""

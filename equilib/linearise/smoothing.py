@@ -35,11 +35,11 @@ def windows(model: Model, sample: Sample, w: Array) -> dict[Node, Window]:
     for kink in model.kinks:
         tape = Tape([kink.gap])
         given = values | sample.means([node for node in tape.inputs if node.op == "mean"], values)
-        head = sample.head(int(np.clip(_MOST_NUMBERS // tape.widest, 200, _MOST_SAMPLES)))
+        few = sample.subsample(int(np.clip(_MOST_NUMBERS // tape.widest, 200, _MOST_SAMPLES)))
         noise = [node for node in tape.inputs if node.op == "noise"]
-        batches = [tape(given | draws)[0] for draws in head.batches(noise, max(2**18 // tape.widest, 16))]
-        gaps = np.broadcast_to(np.concatenate(batches, axis=-1), (*kink.gap.layout, 1, head.count))
-        width, *others = _half_widths(gaps.reshape(-1, head.count), head.count / sample.count)
+        batches = [tape(given | draws)[0] for draws in few.batches(noise, max(2**18 // tape.widest, 16))]
+        gaps = np.broadcast_to(np.concatenate(batches, axis=-1), (*kink.gap.layout, 1, few.count))
+        width, *others = _half_widths(gaps.reshape(-1, few.count), few.count / sample.count)
         sharpness = np.where(width > 0, 1 / width, UNSMOOTHED)
         found[kink.sharpness] = Window(*(a.reshape(*kink.gap.layout, 1, 1) for a in (sharpness, *others)))
     return found

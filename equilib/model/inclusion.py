@@ -13,7 +13,7 @@ import numpy as np
 
 from equilib.contracts import Array
 from equilib.expression import ops
-from equilib.expression.derivatives import gradient
+from equilib.expression.derivatives import degree, gradient
 from equilib.expression.nodes import Node, walk
 from equilib.game import Game
 from equilib.model.objectives import Chooser
@@ -70,6 +70,13 @@ class Participant:
         if self.loss is None or (self.violation and any(term.variables for term in self.violation.terms)):
             return None
         return Expectation([self.loss])
+
+    @cached_property
+    def degree(self) -> float:
+        """Of its problem as a polynomial over a convex set; infinite if it is not one."""
+        rows = max((degree(excess, self.chooser.y) for excess, _ in self.constraints), default=0)
+        is_convex_set = rows <= 1 and all(piece.convex for piece in self.region.sets)
+        return degree(self.loss, self.chooser.y) if self.loss and is_convex_set else np.inf
 
     @property
     def loss_is_separable(self) -> bool:

@@ -50,13 +50,16 @@ class Sample:
     def part(self, *spans: Span) -> "Sample":
         return Sample(self.noise, spans, self.workers)
 
-    def head(self, count: int) -> "Sample":
+    def subsample(self, count: int) -> "Sample":
+        """At most `count` of the samples. They come from the last spans, which are the longest."""
+        if count >= self.count:
+            return self
         spans = []
-        for span in self.spans:
+        for span in reversed(self.spans):
             if count > 0:
-                spans.append(replace(span, stop=min(span.stop, span.start + count)))
+                spans.append(Span(span.stream, span.start, min(span.stop, span.start + count)))
                 count -= span.stop - span.start
-        return self if count >= 0 and len(spans) == len(self.spans) else self.part(*spans)
+        return self.part(*reversed(spans))
 
     def shifted(self, shifts: Mapping[Node, Array]) -> "Sample":
         sample = replace(self, shifts=shifts)
@@ -88,6 +91,8 @@ class Sample:
     def tasks(self) -> list[list[Span]]:
         """The spans, cut into runs of whole chunks."""
         chunk = self.noise.chunk
+        if self.count <= chunk:
+            return [list(self.spans)]
         per_task = chunk * max(-(-self.count // (chunk * MOST_TASKS)), 1)
         tasks: list[list[Span]] = []
         room = 0

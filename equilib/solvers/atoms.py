@@ -34,7 +34,7 @@ def is_on_atoms(root: Root, sample: Sample) -> bool:
     if field.secants is not None:
         reach, least = np.maximum(2 * field.secants, 1e-4 * np.abs(root.w)), max(0.015, sample.information**-0.5)
         # In a tail one sample's own jump looks tall, so a tall step is looked for again among more of them.
-        fields = (field, replace(field, sample=sample.head(8 * field.sample.count)))
+        fields = (field, replace(field, sample=sample.subsample(8 * field.sample.count)))
         return all(largest_jump(one, root.w, reach) > least for one in fields)
     return any(tall.any() for tall in atoms_at(root, sample).values())
 

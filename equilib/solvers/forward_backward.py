@@ -50,7 +50,7 @@ def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], N
     try:
         for span in sample.spans:
             batch = replace(sample.part(span), on_progress=on_progress)
-            for point in (w, finished):  # a noisy step can leave the domain of a log or a root
+            for point in (w, finished, start.w):  # a noisy step can leave the domain of a log or a root
                 moments = batch.moments(model.terms, unsmoothed.values(point))
                 if np.isfinite(value := operator_from(model, point, moments)).all():
                     break
@@ -73,7 +73,12 @@ def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], N
 
 
 def _finished(pool: Pool, local: Local, w: Array) -> Array:
-    """One Newton step with the pilot's Jacobian is enough to go on from."""
+    """A Newton step with the pilot's matrix is enough to go on from, unless other constraints now bind."""
     field = pool.corrected(local)
-    move = replace(local, w=w, value=field(w)).solve(tolerance=1e-3)
-    return move.w if move and np.isfinite(field(move.w)).all() else w
+    here = replace(local, w=w, value=field(w))
+    residual = w - here.forward_backward(w, here.value)[1]
+    x = w - local.system.solve(residual, 1e-3)
+    finished = here.forward_backward(x, here.value + local.jacobian @ (x - w))[1]
+    if np.abs((x - finished) / local.scale).max() > 0.1 * np.abs(residual / local.scale).max():
+        finished = move.w if (move := here.solve(tolerance=1e-3)) else w
+    return finished

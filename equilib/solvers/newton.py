@@ -103,17 +103,6 @@ def _concavity(local: Local) -> Array:
     """The damping that mirrors each member's most negative curvature, so that its steps lower its loss."""
     damping = np.zeros(len(local.w))
     for player, (block, part) in zip(local.model.players, local.model.parts, strict=False):
-        if not player.minimises:
-            continue
-        lowest = (local.diagonal * local.steps)[part].reshape(block.members, -1).min(axis=1)
-        if local.jacobian.matrix is not None and block.variable.size > block.members:
-            root = np.sqrt(local.steps[part]).reshape(block.members, -1, 1)
-            own = local.jacobian.own_blocks(block.members, part) * root * root.mT
-            try:
-                np.linalg.cholesky(
-                    (own + own.mT) / 2 + 1e-7 * np.eye(own.shape[1])
-                )  # 20 times cheaper than eigenvalues
-            except np.linalg.LinAlgError:
-                lowest = np.linalg.eigvalsh(np.nan_to_num(own + own.mT) / 2)[:, 0]
-        damping[part] = np.repeat(np.where(lowest < -1e-7, -2 * lowest, 0), block.variable.size // block.members)
+        if player.minimises:
+            damping[part] = np.repeat(2 * local.concavity(block, part), block.variable.size // block.members)
     return damping

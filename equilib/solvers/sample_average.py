@@ -28,7 +28,7 @@ def sample_average(start: Root, sample: Sample, on_progress: Callable[[int], Non
             assert fit
             if field.sample.count >= sample.count:
                 return fit
-            field = replace(field, sample=sample.head(16 * field.sample.count))
+            field = replace(field, sample=sample.subsample(16 * field.sample.count))
     except KeyboardInterrupt:
         if not fit:
             raise

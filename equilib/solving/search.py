@@ -32,7 +32,7 @@ def search(model: Model, sample: Sample, options: Options, start: Array | None =
     roots = _roots(Field(model, small), start, options.starts, options.seed)
     if not roots[0].converged and model.operator.terms and sample.count > small.count:
         # A small sample may have no equilibrium where the game has one.
-        large = sample if model.is_separable else sample.head(8 * small.count)
+        large = sample if model.is_separable else sample.subsample(8 * small.count)
         roots = _roots(Field(model, large), start, min(options.starts, 2), options.seed)
     return _ranked(roots, is_chosen) if len(roots) > 1 else roots
 
