@@ -55,19 +55,19 @@ class Destination:
 
     def deliver(self, findings: Findings, *games: Game) -> None:
         """Write everything that was asked for, and end with the exit status that the findings call for."""
-        if self.format == "json":
-            self.write(to_json(findings.to_dict()))
-        elif self.format == "csv":
-            self.write(to_csv(*rows_of(findings)))
-        else:
-            self.write(page_of(findings, messages=self.output is not None))
-        tell(findings.messages)
-        if self.plot:
-            findings.plot(self.plot, game=games[0])
-        if self.report:
-            from equilib.report.document import write_report
+        try:
+            if self.format == "table":
+                self.write(page_of(findings, messages=self.output is not None))
+            else:
+                self.write(to_json(findings.to_dict()) if self.format == "json" else to_csv(*rows_of(findings)))
+            tell(findings.messages)
+        finally:  # a closed pipe, as after `| head`, must not cost the files
+            if self.plot:
+                findings.plot(self.plot, game=games[0])
+            if self.report:
+                from equilib.report.document import write_report
 
-            write_report(findings, self.report, *games, command=click.get_current_context().meta[COMMAND_LINE])
+                write_report(findings, self.report, *games, command=click.get_current_context().meta[COMMAND_LINE])
         if findings.status != "ok":
             raise SystemExit(NOT_OK)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.fft import dct
 from scipy.special import stdtrit
 
@@ -16,14 +17,20 @@ from equilib.contracts import Array
 from equilib.expression.nodes import Node
 from equilib.inference.data_error import _series, _weights
 from equilib.inference.intervals import Uncertainty
+from equilib.inference.sensitivity import sensitivity
+from equilib.model.changes import current_value
 from equilib.result import Estimate
 from equilib.sampling.noise import Table
 from equilib.sampling.sample import Span
+from equilib.sampling.sobol import SobolNoise
 from equilib.solvers.fit import Fit
 
 _BATCHES = 1000
 _BATCHES_IF_LARGE = 128  # each costs an iterative solve
+_MOST_ESTIMATED = 64  # entries of a parameter, to pair their errors one by one
 _ROUNDING = 1e-11
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,7 @@ class Side:
 
     fit: Fit
     uncertainty: Uncertainty
-    rows: "np.ndarray[tuple[int, ...], np.dtype[np.int_]]"  # of the compared figures, among all its own
+    rows: NDArray[np.int_]  # of the compared figures, among all its own
     figures: Estimate  # at those rows
 
     def influence(self, deviations: dict[Node, Array], columns: int) -> Array:
@@ -50,8 +57,20 @@ class Side:
         deviations = {t: np.concatenate([mean[t] for mean in means], axis=-1) - propagation.centers[t] for t in terms}
         return self.influence(deviations, len(spans))
 
-    def part(self, source: str) -> Array:
-        return self.uncertainty.parts[source][self.rows]
+    def variance(self, source: str = "") -> Array:
+        """To first order, from the sources of error whose names begin so."""
+        named = (
+            found.variance[self.rows] for name, found in self.uncertainty.sources.items() if name.startswith(source)
+        )
+        return sum(named, np.zeros(len(self.rows)))
+
+    def estimated(self, name: str) -> tuple[Array, Array] | None:
+        """The entries of an estimated parameter, and their standard errors."""
+        model = self.uncertainty.propagation.model
+        if name not in model.standard_errors:
+            return None
+        value = current_value(model.source, name)
+        return value.ravel(), np.broadcast_to(model.standard_errors[name], value.shape).ravel()
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -63,11 +82,11 @@ class Side:
         return np.abs(self.uncertainty.offsets[self.rows])
 
     @cached_property
-    def is_quantity(self) -> Array:
+    def is_quantity(self) -> Mask:
         return np.asarray(self.rows >= len(self.fit.w))
 
     @property
-    def is_irregular(self) -> Array:
+    def is_irregular(self) -> Mask:
         """Where the error is no mean of influences: at atoms, and near a constraint that barely binds."""
         lopsided = np.ptp(self.reach, axis=1) > 0.02 * self.reach.sum(axis=1)
         return np.asarray(bool(self.fit.atoms) | (self.uncertainty.is_weak & (lopsided | self.is_quantity)))
@@ -85,23 +104,29 @@ class Side:
             share += 0.1 if self.fit.method == "sfb" else 1e-4
         if self.uncertainty.is_weak:
             share += 0.1
-        # An interval is lopsided by the mean of the second-order error, and a chi-square's rms is root 3 means.
-        return np.asarray(share * self.figures.standard_error + np.sqrt(3) * np.ptp(self.reach, axis=1))
+        error = self.figures.standard_error
+        return np.asarray(share * error + _excess(error**2, self.variance()) + np.ptp(self.reach, axis=1))
 
 
-@dataclass(frozen=True)
-class Paired:
-    standard_error: Array
-    half_width: Array
-    messages: list[str]
+def _excess(variance: Array, explained: Array) -> Array:
+    """The spread that is left, beyond rounding."""
+    return np.asarray(np.sqrt(np.maximum(variance * (1 - 1e-9) - explained, 0)))
 
 
-def paired_errors(first: Side, second: Side, level: float) -> Paired:
-    """Never wider than the sum of the two games' own errors, which bounds the difference's under any dependence."""
+def paired_difference(first: Side, second: Side, level: float) -> tuple[Estimate, list[str]]:
+    """Second minus first, and messages about it.
+
+    The error never exceeds the sum of the two games' own, which bounds it whatever their dependence.
+    """
     sampling, freedom, is_unexplained = _sampling(first, second)
     data, unpaired = _data(first, second)
-    unpaired = unpaired + first.part("parameters") + second.part("parameters")
-    sources = [(sampling, freedom), *data, ((first.remainder + second.remainder) ** 2, np.inf)]
+    parameters, unpaired_parameters = _parameters(first, second)
+    unpaired = unpaired + unpaired_parameters
+    sources: list[tuple[Array, Array | float]] = [
+        (sampling, freedom),
+        *data,
+        (parameters + (first.remainder + second.remainder) ** 2, np.inf),
+    ]
     variance = sum(source for source, _ in sources) + unpaired**2
     squared_width = sum(source * stdtrit(df, (1 + level) / 2) ** 2 for source, df in sources)
     error_bound = first.figures.standard_error + second.figures.standard_error
@@ -120,30 +145,24 @@ def paired_errors(first: Side, second: Side, level: float) -> Paired:
             "as at a constraint that barely binds or a kink with discrete noise. Their intervals add the two games' "
             "half-widths, and are wider than need be."
         )
-    if (unpaired > 0).any():
-        messages.append(
-            "Errors from data that the games do not share, or from estimated parameters, are added in full."
-        )
-    return Paired(
-        np.select([is_exact, is_bounded], [0, error_bound], np.sqrt(variance)),
-        np.select([is_exact, is_bounded], [0, width_bound], half_width),
-        messages,
-    )
+    if (unpaired > 0.1 * np.sqrt(variance)).any():
+        messages.append("Some errors from data or estimated parameters could not be paired, and are added in full.")
+    change = second.figures.estimate - first.figures.estimate
+    change[is_exact & (np.abs(change) <= _ROUNDING * magnitude)] = 0
+    error = np.select([is_exact, is_bounded], [0, error_bound], np.sqrt(variance))
+    half_width = np.select([is_exact, is_bounded], [0, width_bound], half_width)
+    return Estimate(change, error, change[:, None] + np.outer(half_width, [-1, 1])), messages
 
 
-def _sampling(first: Side, second: Side) -> tuple[Array, Array | float, Array]:
+def _sampling(first: Side, second: Side) -> tuple[Array, Array, Mask]:
     """The variance, its degrees of freedom, and where the influences fail to account for a game's own error.
 
     Batches are paired, not single samples: where a noise's size or its use of random numbers differs between the
     games, a sample of one shares its numbers with a neighbouring sample of the other.
     """
     sides = (first, second)
-    total = min(side.fit.sample.count for side in sides)
-    is_dense = all(side.uncertainty.propagation.is_dense for side in sides)
-    count = min(_BATCHES if is_dense else _BATCHES_IF_LARGE, total)
-    batch = min(total // count, first.fit.sample.noise.chunk)
-    stream = (*first.fit.sample.spans[0].stream, "paired")
-    spans = [Span((*stream, k), 0, batch) for k in range(count)]
+    spans = _batches(first, second)
+    count, total = len(spans), first.fit.sample.count
     stride = int(np.clip(2**17 // max(len(side.fit.w) for side in sides), 4, 100))
     powers = np.zeros((3, 3, len(first.rows)))
     for start in range(0, count, stride):
@@ -151,22 +170,34 @@ def _sampling(first: Side, second: Side) -> tuple[Array, Array | float, Array]:
         errors = np.stack([before, after, after - before])
         powers += [np.sum(errors**power, axis=-1) for power in (1, 2, 4)]
     sums, squares, fourths = powers
-    *own, variance = np.maximum(squares - sums**2 / count, 0) / (count - 1) * batch / total
+    *own, variance = np.maximum(squares - sums**2 / count, 0) / (count - 1) * spans[0].stop / total
     freedom = np.clip(2 / np.maximum(np.nan_to_num(fourths[2] / squares[2] ** 2) - 1 / count, 1e-12), 2, count - 1)
     least = max(0.9 - 4 * np.sqrt(2 / count), 0.25)
-    short = [seen < least * side.part("sampling") ** 2 for side, seen in zip(sides, own, strict=True)]
-    # Draws beyond the shorter run have no partner.
-    return variance, freedom, short[0] | short[1] | (first.fit.sample.count != second.fit.sample.count)
+    short = [seen < least * side.variance("sampling") for side, seen in zip(sides, own, strict=True)]
+    return variance, freedom, short[0] | short[1] | (second.fit.sample.count != total)
 
 
-def _data(first: Side, second: Side) -> tuple[list[tuple[Array, Array | float]], Array]:
+def _is_dense(*sides: Side) -> bool:
+    return all(side.uncertainty.propagation.is_dense for side in sides)
+
+
+def _batches(first: Side, second: Side) -> Sequence[Span]:
+    """Independent, and of one size."""
+    sample = first.fit.sample
+    if isinstance(sample.noise, SobolNoise):
+        return sample.spans
+    count = min(_BATCHES if _is_dense(first, second) else _BATCHES_IF_LARGE, sample.count)
+    size = min(sample.count // count, sample.noise.chunk)
+    return [Span((*sample.spans[0].stream, "paired", k), 0, size) for k in range(count)]
+
+
+def _data(first: Side, second: Side) -> tuple[list[tuple[Array, Array]], Array]:
     """The variance and freedom from each table of data if the games share them all, and the error that is unpaired."""
     if len(first.tables) != len(second.tables) or not all(map(_has_same_rows, first.tables, second.tables)):
-        return [], first.part("data") + second.part("data")
-    sources: list[tuple[Array, Array | float]] = []
-    is_dense = first.uncertainty.propagation.is_dense and second.uncertainty.propagation.is_dense
+        return [], np.sqrt(first.variance("data")) + np.sqrt(second.variance("data"))
+    sources = []
     for tables in zip(first.tables, second.tables, strict=True):
-        length = min(tables[0].rows, 4096 if is_dense else 128)
+        length = min(tables[0].rows, 4096 if _is_dense(first, second) else 128)
         before, after = (
             side.influence(_series(table, side.uncertainty.propagation, length), length)
             for side, table in zip((first, second), tables, strict=True)
@@ -174,6 +205,21 @@ def _data(first: Side, second: Side) -> tuple[list[tuple[Array, Array | float]],
         weights, freedom = _weights(after - before, cosines := dct(after - before, norm="ortho")[:, 1:])
         sources.append((np.einsum("fk,fk->f", weights, cosines**2) / length, np.maximum(freedom, 1)))
     return sources, np.zeros(len(first.rows))
+
+
+def _parameters(first: Side, second: Side) -> tuple[Array, Array]:
+    """The variance from estimates that the games share, and the error that is unpaired. A changed entry is not shared."""
+    sides, paired = (first, second), np.zeros(len(first.rows))
+    explained = np.zeros((2, len(first.rows)))
+    for name in first.uncertainty.propagation.model.standard_errors:
+        ours, theirs = first.estimated(name), second.estimated(name)
+        if ours and theirs and len(ours[0]) == len(theirs[0]) <= _MOST_ESTIMATED:
+            errors = ours[1] * np.equal(ours, theirs).all(axis=0)
+            slopes = [sensitivity(name, side.fit, side.uncertainty.propagation)[side.rows] for side in sides]
+            moves = np.reshape(slopes, (2, len(paired), -1)) * errors
+            paired += np.sum((moves[1] - moves[0]) ** 2, axis=1)
+            explained += np.sum(moves**2, axis=2)
+    return paired, np.sum([_excess(s.variance("parameters"), e) for s, e in zip(sides, explained, strict=True)], axis=0)
 
 
 def _has_same_rows(first: Table, second: Table) -> bool:

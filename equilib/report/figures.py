@@ -32,8 +32,14 @@ class Figures:
             yield name, self.labels[index[0] if index else 0] if self.labels else "", values
 
     def captions(self) -> list[str]:
-        """A short name for each entry, for plots."""
-        return [f"{label} {name}" if label and len(self.shape) > 1 else label or name for name, label, _ in self.rows()]
+        """A short name for each entry, for plots. A label that is only a number would not say what it names."""
+
+        def caption(name: str, label: str) -> str:
+            if label.isdigit() and len(self.shape) == 1:
+                return f"{self.name} {label}"
+            return f"{label} {name}" if label and len(self.shape) > 1 else label or name
+
+        return [caption(name, label) for name, label, _ in self.rows()]
 
 
 def by_coordinate(result: Result, values: Array) -> list[Figures]:

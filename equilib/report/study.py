@@ -46,7 +46,8 @@ def details(study: Study) -> Page:
 
     def cells(values: list[float]) -> list[str]:
         coverage, reference, bias, empirical, predicted, _ = values
-        error = max(empirical, predicted)
+        if (error := max(empirical, predicted)) <= _rounding(study):
+            return [percent(coverage), rounded(reference * (abs(reference) > _rounding(study))), "0", "0", "0"]
         return [percent(coverage), *(rounded(value, error) for value in (reference, bias, empirical, predicted))]
 
     figures = _figures(study)
@@ -58,6 +59,10 @@ def details(study: Study) -> Page:
     if study.reference.active:
         page.append(Paragraph(f"Binding: {listed(study.reference.active)}."))
     return page
+
+
+def _rounding(study: Study) -> float:
+    return 1e-13 * float(np.abs(study.reference.equilibrium).max())
 
 
 def _efficiency(study: Study) -> Table:
@@ -74,7 +79,8 @@ def _efficiency(study: Study) -> Table:
 
 def _covariances(study: Study) -> Page:
     empirical, predicted = study.empirical_covariance, study.predicted_covariance
-    shown = range(len(study.names)) if len(study.names) <= _MOST_IN_A_MATRIX else study.plotted
+    varying = np.flatnonzero(study.empirical_error > _rounding(study)).tolist()
+    shown = varying if len(varying) <= _MOST_IN_A_MATRIX else study.plotted
     if empirical is None or predicted is None or not shown:
         return []
     rows = [

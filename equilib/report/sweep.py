@@ -86,7 +86,7 @@ def series(sweep: Sweep) -> dict[str, list[Figures]]:
         shape = tuple(map(max, zip(*(group.shape for group in by_point.values()), strict=True)))
         values = np.full((*shape, len(sweep.results), 4), nan)
         for k, group in by_point.items():
-            values[*map(slice, group.shape), k, :] = group.values.reshape(*group.shape, 4)
+            values[..., k, :][tuple(map(slice, group.shape))] = group.values.reshape(*group.shape, 4)
         longest = max(by_point.values(), key=lambda group: group.shape)
         return Figures(longest.name, shape, values.reshape(-1, 4 * len(sweep.results)), longest.labels)
 

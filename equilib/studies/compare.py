@@ -2,16 +2,17 @@
 
 import copy
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from equilib import limits
 from equilib.contracts import Array, Shape
 from equilib.errors import ScenarioError
 from equilib.game import Game
-from equilib.inference.paired import Side, paired_errors
+from equilib.inference.paired import Side, paired_difference
 from equilib.model import Model
 from equilib.model.inclusion import entry_names
 from equilib.result import QUANTITIES, Estimate, Layout, Result
@@ -21,6 +22,8 @@ from equilib.solving import Solution, checked_model, working
 from equilib.solving.driver import Progress
 from equilib.studies.findings import Comparison
 from equilib.studies.solves import WarmStart, solve_near, solve_whole, warned
+
+_FIRST_SAMPLES = 2**15
 
 Shapes = dict[tuple[str, str], Shape]  # by table and name
 
@@ -47,11 +50,34 @@ def compare(
     has_own_start = any(player.has_start for player in second_model.players) and not np.array_equal(
         first_model.start, second_model.start
     )
-    with working(chosen.threads) as workers:
-        base = solve_whole(first_model, chosen, workers, _half(progress, 0))
-        warm = None if has_own_start else WarmStart.of(base)
-        after = solve_near(warm, second_model, chosen, workers, _half(progress, 1))
-        return warned(_comparison(base, after, _in_words(other, set or {})))
+
+    def at(samples: int) -> Comparison:
+        options = replace(chosen, samples=samples, precision=None)
+        with working(options.threads) as workers:
+            base = solve_whole(first_model, options, workers, _half(progress, 0))
+            warm = None if has_own_start else WarmStart.of(base)
+            after = solve_near(warm, second_model, options, workers, _half(progress, 1))
+            return _comparison(base, after, _in_words(other, set or {}))
+
+    return warned(_to_precision(at, chosen.precision) if chosen.precision else at(chosen.samples))
+
+
+def _to_precision(at: Callable[[int], Comparison], precision: float) -> Comparison:
+    """It is the differences that must be precise, which takes far fewer samples than the two games would."""
+    samples, last = _FIRST_SAMPLES, np.inf
+    while True:
+        comparison = at(samples)
+        worst = comparison.difference.standard_error.max(initial=0)
+        if comparison.status != "ok" or worst <= precision:
+            return comparison
+        needed = 1.1 * samples * (worst / precision) ** 2
+        if worst > 0.9 * last or needed > limits.SAMPLES:
+            message = (
+                f"No feasible number of samples gives a precision of {precision:g}: a difference keeps a standard "
+                f"error of {worst:.3g}. Ask for less, or get more data or better estimates."
+            )
+            return replace(comparison, status="not_converged", messages=[message, *comparison.messages])
+        samples, last = int(np.clip(needed, 3 * samples, 30 * samples)), worst
 
 
 def _half(progress: Progress | None, which: int) -> Progress | None:
@@ -79,15 +105,13 @@ def _comparison(base: Solution, after: Solution, change: str) -> Comparison:
     if not shapes:
         raise ScenarioError("the two games have no player or output in common. Give matching ones the same name.")
     before, now = (_figures(result, shapes) for result in results.values())
-    change_in = now.estimate - before.estimate
     failed = [(which, result) for which, result in results.items() if result.status != "ok"]
-    messages = [f"In the {which} game: {result.messages[0]}" for which, result in failed]
-    error = half_width = np.full(len(change_in), np.nan)
-    if not failed:
-        paired = paired_errors(_side(base, before, shapes), _side(after, now, shapes), base.result.level)
-        error, half_width = paired.standard_error, paired.half_width
-        messages += paired.messages
-    whole = Estimate(change_in, error, change_in[:, None] + np.outer(half_width, [-1, 1]))
+    if failed:
+        whole = Estimate(now.estimate - before.estimate, now.standard_error * np.nan, now.interval * np.nan)
+        messages = [f"In the {which} game: {result.messages[0]}" for which, result in failed]
+    else:
+        whole, messages = paired_difference(_side(base, before, shapes), _side(after, now, shapes), base.result.level)
+        messages += dict.fromkeys(base.result.messages + after.result.messages)
     tables: dict[str, Any] = {table: {} for table in QUANTITIES}
     players, names, start = {}, [], 0
     for (table, name), shape in shapes.items():
@@ -159,6 +183,4 @@ def _remarks(base: Result, after: Result, players: dict[str, Layout]) -> list[st
             remarks.append(f"The labels of {name} differ between the games. Entries are matched by position.")
     if max(len(base.equilibria), len(after.equilibria)) > 1:
         remarks.append("There are several equilibria. The difference is between the leading ones: start picks others.")
-    return remarks + [
-        note for note in dict.fromkeys(base.messages + after.messages) if base.status == after.status == "ok"
-    ]
+    return remarks

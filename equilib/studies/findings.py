@@ -31,7 +31,7 @@ class Study(Findings):
     predicted_covariance: Array | None = None
     average_coverage: Array | None = None  # of the plain average, given each run's own error bars
     average_efficiency: float = nan
-    plotted: list[int]  # the coordinates that vary most
+    plotted: list[int]  # the coordinates that vary most, in that order
     scaled_errors: Array  # sqrt(samples) times their errors, a row for each run that was ok
     manifold_distances: Array | None = None  # along the paper's iteration, rows of its step and distance
 

@@ -1,11 +1,14 @@
 """How far the paper's iterates stay from the manifold on which the binding constraints hold with equality."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from equilib.contracts import Array
 from equilib.solving import Solution
 
 _MOST_STEPS = 500
+_ROUNDING = 1e-8
 
 
 def distances(solution: Solution, iterates: Array) -> Array:
@@ -17,7 +20,13 @@ def distances(solution: Solution, iterates: Array) -> Array:
     """
     assert solution.verdict.uncertainty
     local, field = solution.verdict.uncertainty.propagation.local, solution.fit.root.field
-    model, system, steps = local.model, local.system, local.steps[:, None]
+    model, balanced = local.model, local.steps.copy()
+    for block, part in model.parts:
+        if block.role == "piece" and local.w[part].any() and local.value[part].any():
+            # A push about as long as the point itself keeps the map's derivative away from 0 and 1.
+            balanced[part] = np.linalg.norm(local.w[part]) / np.linalg.norm(local.value[part])
+    local = replace(local, steps=balanced)
+    system, steps = local.system, balanced[:, None]
     points = np.tile(local.w[:, None], len(iterates))
     points[: model.coordinates] = iterates.T
     is_hidden = np.arange(model.dimension)[:, None] >= model.coordinates
@@ -35,4 +44,5 @@ def distances(solution: Solution, iterates: Array) -> Array:
     # A constraint's excess becomes a distance on division by the length of its gradient.
     slopes = np.linalg.norm(local.jacobian @ np.eye(model.dimension, model.coordinates), axis=1, keepdims=True)
     gap /= np.where(is_hidden, steps * np.where(slopes > 0, slopes, np.inf), 1)
-    return np.asarray(np.linalg.norm(gap, axis=0))
+    lengths = np.linalg.norm(gap, axis=0)
+    return np.where(lengths > _ROUNDING * local.scale[: model.coordinates].max(), lengths, 0)

@@ -4,8 +4,6 @@ import warnings
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
-
 from equilib.contracts import Array, Shape
 from equilib.errors import EquilibWarning
 from equilib.model import Model
@@ -50,8 +48,8 @@ def solve_near(
 ) -> Solution:
     """From the warm start, so as to stay on one branch of equilibria; failing that, from the game's own."""
     if warm and warm.blocks == _blocks(model):
-        inside = model.proximal(warm.w, np.full(model.dimension, 1e-12))
-        if (solution := solve_whole(model, options, workers, progress, inside)).result.status == "ok":
+        solution = solve_whole(model, options, workers, progress, model.nearest(warm.w))
+        if solution.result.status == "ok":
             return solution
     return solve_whole(model, options, workers, progress)
 

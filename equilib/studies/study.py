@@ -30,7 +30,8 @@ from equilib.studies.tally import Run, Tally, all_figures
 MOST_RUNS = 1_000_000
 _CHEAP_DRAWS = 1e9
 _RUNS_PER_TASK = 10
-_TRACED_STEPS = 2_000
+_TRACED_STEPS = 10_000
+_TRACED_NUMBERS = 1_000_000
 
 
 def study(game: Game, *, runs: int = 200, progress: Progress | None = None, **options: Any) -> Study:
@@ -40,7 +41,7 @@ def study(game: Game, *, runs: int = 200, progress: Progress | None = None, **op
     """
     if not (isinstance(runs, Real) and 2 <= runs <= MOST_RUNS and runs == int(runs)):
         raise ScenarioError(f"must be a whole number from 2 to {MOST_RUNS:,}, but is {runs!r}.", "runs")
-    model = _with_exact_inputs(game)
+    model = _with_exact_inputs(checked_model(game))
     if not model.terms:
         raise ScenarioError("the game has no noise, so every run would be the same. Use solve.", "noise", game.file)
     chosen = resolve_options(model.game, options)
@@ -54,13 +55,13 @@ def study(game: Game, *, runs: int = 200, progress: Progress | None = None, **op
         start = reference.fit.w if len(reference.result.equilibria) > 1 else None
         seeds = range(first_seed + 1, first_seed + 1 + int(runs))
         with suppress(KeyboardInterrupt):
-            task = _Task(seeds, replace(chosen, starts=1), start, all_figures(reference.result))
+            task = _Task(seeds, replace(chosen, starts=1, sensitivity=()), start, all_figures(reference.result))
             _repeat(game, task, tally, progress)
     status, messages = _verdict(tally, int(runs))
     return warned(
         Study(
             status=status,
-            messages=messages + _notes(checked_model(game), reference),
+            messages=messages + _notes(checked_model(game), reference, chosen),
             title=model.game.title,
             samples=round(tally.samples / tally.good) if tally.good else chosen.samples,
             seed=chosen.seed,
@@ -74,9 +75,8 @@ def study(game: Game, *, runs: int = 200, progress: Progress | None = None, **op
 
 
 @lru_cache(maxsize=1)
-def _with_exact_inputs(game: Game) -> Model:
+def _with_exact_inputs(model: Model) -> Model:
     """All runs see the same rows and parameters, so the error from those would pad every interval and never show."""
-    model = checked_model(game)
     tables = [replace(table, exact=True) for table in model.noise.tables]
     return replace(model, noise=replace(model.noise, tables=tables), standard_errors={})
 
@@ -84,17 +84,26 @@ def _with_exact_inputs(game: Game) -> Model:
 def _precise(model: Model, options: Options, runs: int) -> Options:
     """A hundred times the samples, unless that is slow and would cost more than the runs."""
     affordable = _CHEAP_DRAWS / (options.samples * max(model.noise.width, 1))
-    samples = min(options.samples * int(np.clip(max(runs, affordable), 10, 100)), limits.SAMPLES)
-    method = "saa" if options.method == "saa" else None
-    return replace(options, samples=samples, method=method, batch=None, step=None, step_exponent=None)  # type: ignore[arg-type]
+    multiple = int(np.clip(max(runs, affordable), 10, 100))
+    return replace(
+        options,
+        samples=min(options.samples * multiple, limits.SAMPLES),
+        precision=options.precision and options.precision / multiple**0.5,
+        method="saa" if options.method == "saa" else None,
+        batch=None,
+        step=None,
+        step_exponent=None,
+    )
 
 
 def _along_the_iteration(model: Model, options: Options, reference: Solution, workers: Workers) -> Array | None:
     if not reference.result.active or model.dimension > limits.DENSE_COORDINATES:
         return None
-    options = replace(options, method="sfb", batch=options.batch or max(options.samples // _TRACED_STEPS, 1))
+    if not options.as_written:
+        steps = min(options.samples, _TRACED_STEPS, max(_TRACED_NUMBERS // model.dimension, 100))
+        options = replace(options, method="sfb", batch=1, samples=steps)
     path = trace(model, options, workers)
-    return np.column_stack([path.steps, distances(reference, path.iterates)])
+    return np.column_stack([path.steps, distances(reference, path.iterates)]) if len(path.steps) else None
 
 
 @dataclass(frozen=True)
@@ -106,7 +115,7 @@ class _Task:
 
 
 def _runs(game: Game, task: _Task, workers: Workers) -> list[Run]:
-    model = _with_exact_inputs(game)
+    model = _with_exact_inputs(checked_model(game))
     solutions = (solve_whole(model, replace(task.options, seed=seed), workers, None, task.start) for seed in task.seeds)
     return [Run.of(solution.result, task.truth) for solution in solutions]
 
@@ -139,13 +148,15 @@ def _verdict(tally: Tally, wanted: int) -> tuple[Status, list[str]]:
     return "not_converged" if tally.runs < wanted or failed > (1 - reference.level) * wanted else "ok", messages
 
 
-def _notes(model: Model, reference: Solution) -> list[str]:
+def _notes(model: Model, reference: Solution, options: Options) -> list[str]:
     notes = []
     if model.standard_errors or not all(table.exact for table in model.noise.tables):
         notes.append(
             "Every run sees the same rows of data and the same estimated parameters, so the study takes them as exact "
             "and tests the sampling error alone. The intervals of a solve also count their error, and are wider."
         )
+    if options.sampler == "sobol":
+        notes.append("The bound and the predicted spread are those of independent draws, which Sobol points can beat.")
     if len(reference.result.equilibria) > 1:
         notes.append("The game has several equilibria, so each run starts from the reference.")
     return notes + model.messages

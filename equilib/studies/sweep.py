@@ -14,7 +14,7 @@ from equilib.contracts import Array
 from equilib.errors import ScenarioError, located
 from equilib.game import Game
 from equilib.options import Options
-from equilib.result import Result
+from equilib.result import Result, Status
 from equilib.sampling.workers import Workers
 from equilib.scenario import changed
 from equilib.schema import resolve_options
@@ -50,9 +50,9 @@ def sweep(game: Game, vary: Mapping[str, Any], *, progress: Progress | None = No
                 progress(len(outcomes), len(points))
     results = [found if isinstance(found := outcomes.get(k), Result) else None for k in range(len(points))]
     if not any(results):
-        raise outcomes[0] if isinstance(outcomes.get(0), ScenarioError) else KeyboardInterrupt  # type: ignore[misc]
+        raise next((error for error in outcomes.values() if isinstance(error, ScenarioError)), KeyboardInterrupt())
     statuses = [r.status if r else "invalid" if k in outcomes else "not_run" for k, r in enumerate(results)]
-    failed = next((result.status for result in results if result and result.status != "ok"), "not_converged")
+    failed: Status = next((result.status for result in results if result and result.status != "ok"), "not_converged")
     values = np.array([list(point.values()) for point in points])
     return warned(
         Sweep(

@@ -76,8 +76,8 @@ class Tally:
             if reference.covariance is None
             else np.diag(reference.covariance)
         )
-        varying = np.flatnonzero(self._bound > 1e-4 * self._bound.max())
-        self._plotted = np.sort(varying[np.argsort(-self._bound[varying], kind="stable")[:_MOST_PLOTTED]])
+        varying = int(np.sum(self._bound > 1e-4 * self._bound.max()))
+        self._plotted = np.argsort(-self._bound, kind="stable")[: min(max(varying, 2), _MOST_PLOTTED) if varying else 0]
         self._scaled: list[Array] = []
 
     def add(self, run: Run) -> None:

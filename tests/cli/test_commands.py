@@ -67,6 +67,31 @@ def test_a_failed_solve_exits_with_3_and_explains_once(monkeypatch):
     assert outcome.stdout.startswith("Did not converge")
 
 
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("solve g.toml --sensitivity target --sensitivity z.sd", equilib.Result),
+        ("compare g.toml g.toml --set target=4", equilib.Comparison),
+        ("sweep g.toml --vary target=1:2:2 --vary z.sd=1,2", equilib.Sweep),
+        ("study g.toml --runs 3 --samples 500 --threads 1", equilib.Study),
+    ],
+)
+def test_each_command_saves_what_loads_back_whole(line, kind):
+    assert run(f"{line} --output r.json --plot p.svg").exit_code == 0
+    loaded = equilib.load_result("r.json")
+    assert (type(loaded), loaded.to_dict()) == (kind, json.loads(Path("r.json").read_text()))
+    assert run(line).stdout.split() == str(loaded).split()
+    assert loaded.to_frame().shape[0] >= 1
+    assert "<svg" in Path("p.svg").read_text()
+
+
+def test_a_sweep_with_a_bad_point_gives_the_rest_and_exits_with_3():
+    outcome = run("sweep g.toml --vary z.sd=-1,1 --csv")
+    rows = list(csv.DictReader(outcome.stdout.splitlines()))
+    assert (outcome.exit_code, [row["status"] for row in rows]) == (3, ["invalid", "ok", "ok"])
+    assert outcome.stderr.startswith("At z.sd = -1")
+
+
 def test_a_result_that_cannot_be_saved_is_printed(capsys):
     with pytest.raises(equilib.ScenarioError):
         output.Destination("json", Path("gone/r.json")).write("{}")
@@ -95,6 +120,13 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, capsys, terminal):
         ("solve g.toml --json --csv", "Choose one"),
         ("solve absent.toml --output gone/r.json", "the folder 'gone' is missing"),
         ("solve g.toml --output g.toml", "is the scenario itself"),
+        ("solve g.toml --plot p.doc", "End the name in .png"),
+        ("solve g.toml --report g.toml", "is the scenario itself"),
+        ("solve g.toml --report r.html --output r.html", "also given to --output"),
+        ("compare g.toml", "nothing to compare"),
+        ("sweep g.toml --vary target=1:2", "write cost=10:20:5"),
+        ("sweep g.toml --vary target=1,2 --vary target=3,4", "given twice"),
+        ("study g.toml --runs 0", "runs: must be"),
         ("solv g.toml", "Did you mean 'solve'"),
         ("new g.toml", "already exists"),
         ("new h.toml --example cornot", "Did you mean 'cournot'"),

@@ -49,6 +49,9 @@ def result():
         error_parts={"sampling": np.full(5, 0.01), "data": np.zeros(5)},
         deviation_gain={"plant": np.array([0, 0.75]), "importer": np.array(0.0)},
         sensitivities={"cost": np.arange(10.0).reshape(5, 2)},
+        output_sensitivities={"cost": {"price": np.array([0.25, 0.5])}},
+        variance_shares={"demand": np.full(5, 0.8), "fuel": np.full(5, 0.2)},
+        history=np.array([[500, 1, 2, 3, 4, -5], [1000, 1.23456, 2, 3, 4, -5]]),
         conditions={"strict_complementarity": Condition(np.True_, "Each multiplier is positive.")},
     )
 
@@ -86,7 +89,7 @@ def test_lookup_by_name(result):
 def test_frames(result):
     frame = result.to_frame()
     assert (list(frame.index), list(frame["estimate"])) == (result.names, list(result.equilibrium))
-    assert result.to_frame(everything=True).query("name == 'price'")["high"].item() == 40.4
+    assert result.to_frame(everything=True).query("quantity == 'output'")["high"].item() == 40.4
 
 
 def test_the_table_gives_the_verdict_and_each_figure(result):
@@ -95,6 +98,14 @@ def test_the_table_gives_the_verdict_and_each_figure(result):
     for line in ["Binding: grid.", "importer 9 n/a n/a", "price 40.00 0.20", "grid 1.50 0.10", "importer 8 9", "holds"]:
         assert line in text
     assert "by source" not in text
+
+
+def test_sensitivities_and_shares_reach_the_table_and_the_csv(result):
+    assert "price 0.25 0.5" in words(result)
+    assert "importer 80.0% 20.0%" in words(result)
+    figures = result.to_frame(everything=True).set_index(["quantity", "name"])["estimate"]
+    assert figures["sensitivity to cost[1]"][["importer", "price"]].tolist() == [9, 0.5]
+    assert figures["variance share of fuel", "importer"] == 0.2
 
 
 def test_what_qualifies_a_result_is_shown(result):

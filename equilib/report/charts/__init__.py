@@ -58,7 +58,7 @@ def picture(chart: Chart) -> bytes:
 
 
 def _drawn(charts: Sequence[Chart], *, with_titles: bool) -> Figure:
-    columns = 3 if len(charts) == 3 or len(charts) > 4 else min(max(len(charts), 1), 2)
+    columns = 3 if len(charts) in (3, 5, 6, 9) else min(max(len(charts), 1), 2)
     rows = max(-(-len(charts) // columns), 1)
     with matplotlib.rc_context(STYLE):
         figure = _ShownFigure((_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")

@@ -18,7 +18,7 @@ from equilib.result import Result
 from equilib.solving import checked_model
 from equilib.studies.findings import Comparison
 
-_MOST_NODES = 300
+_MOST_NODES = 200
 _MOST_LABELS = 30
 
 
@@ -51,7 +51,9 @@ def _network(matrix: Any, group: Figures, is_change: bool, axes: Axes) -> None:
     values = group.values[:, 0].reshape(group.shape[0], -1).sum(axis=1)[nodes]
     sizes = (0.4 + degrees[nodes] / max(degrees[nodes].max(), 1)) * min(4500 / len(nodes), 120)
     colours: dict[str, Any] = {"cmap": "PuOr", "norm": CenteredNorm()} if is_change else {"cmap": "viridis"}
-    dots = axes.scatter(*places.T, s=sizes, c=values, edgecolors=GREY, linewidths=0.4, zorder=2, **colours)
+    dots = axes.scatter(
+        places[:, 0], places[:, 1], s=sizes, c=values, edgecolors=GREY, linewidths=0.4, zorder=2, **colours
+    )
     axes.figure.colorbar(dots, label=plain(group.name), shrink=0.85)
     for node, place in zip(nodes, places, strict=True) if len(nodes) <= _MOST_LABELS else ():
         label = plain(group.labels[node] if group.labels else str(node), 14)

@@ -116,6 +116,9 @@ def _errors(result: Result) -> Iterator[Chart]:
             "How far each round's estimate was from the last, in sampling errors. The funnel is what chance allows."
         )
         yield Chart("Convergence", caption, partial(_convergence, result, errors, names))
+    if len(errors) > _MOST_DOTS:
+        caption = "Each coordinate's standard error, against its estimate. One that a constraint holds has none."
+        yield Chart("Standard errors", caption, partial(_error_cloud, result))
     if result.covariance is not None and len(names) > 1:
         caption = "Where sampling error leaves the two least certain coordinates. A tilt shows that they err together."
         yield Chart("Confidence ellipses", caption, partial(_ellipses, result, dict(sorted(list(names.items())[:2]))))
@@ -133,6 +136,11 @@ def _convergence(result: Result, errors: Array, names: dict[int, str], axes: Axe
     ]
     legend(axes, lines, (names[k] for k in sorted(names)))
     axes.set(xscale="log", xlabel="Samples", ylabel="Standard errors from the last")
+
+
+def _error_cloud(result: Result, axes: Axes) -> None:
+    axes.scatter(result.equilibrium, result.standard_error, s=6, color=BLUE, alpha=0.35, linewidths=0, rasterized=True)
+    axes.set(xlabel="Estimate", ylabel="Standard error")
 
 
 def _ellipses(result: Result, names: dict[int, str], axes: Axes) -> None:

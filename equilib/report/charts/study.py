@@ -39,20 +39,25 @@ def _scaled(study: Study, column: int) -> str:
 def _scatter(study: Study, axes: Axes) -> None:
     assert study.predicted_covariance is not None
     pair, errors = study.plotted[:2], study.scaled_errors[:, :2]
-    dots = axes.scatter(*errors.T, s=9, color=BLUE, alpha=0.45, linewidths=0, rasterized=len(errors) > 2000)
-    (curve,) = axes.plot(*ellipse(study.predicted_covariance[np.ix_(pair, pair)], study.level), color=ORANGE)
+    dots = axes.scatter(
+        errors[:, 0], errors[:, 1], s=9, color=BLUE, alpha=0.45, linewidths=0, rasterized=len(errors) > 2000
+    )
+    (curve,) = axes.plot(
+        *ellipse(study.predicted_covariance[np.ix_(pair, pair)], study.level), color=ORANGE, zorder=0.9
+    )
+    if study.predicted_error[pair[1]] < 1e-2 * study.predicted_error[pair[0]]:
+        axes.set_aspect("equal", adjustable="datalim")  # a flat ellipse should look flat
     legend(axes, [dots, curve], ["Runs", "Predicted"])
     axes.set(xlabel=_scaled(study, 0), ylabel=_scaled(study, 1))
 
 
 def _histogram(study: Study, axes: Axes) -> None:
-    column = int(study.predicted_error[study.plotted].argmax())
-    errors, spread = study.scaled_errors[:, column], study.predicted_error[study.plotted[column]] * study.samples**0.5
+    errors, spread = study.scaled_errors[:, 0], study.predicted_error[study.plotted[0]] * study.samples**0.5
     x = np.linspace(-1, 1, 200) * max(3.5 * spread, np.abs(errors).max())
     bins = int(np.clip(np.sqrt(len(errors)), 10, 40))
-    axes.hist(errors, bins, (x[0], x[-1]), density=True, color=BLUE, alpha=0.6, edgecolor="white")
+    axes.hist(errors, bins, range=(x[0], x[-1]), density=True, color=BLUE, alpha=0.6, edgecolor="white")
     axes.plot(x, np.exp(-((x / spread) ** 2) / 2) / (spread * np.sqrt(2 * np.pi)), color=ORANGE)
-    axes.set(xlabel=_scaled(study, column), ylabel="Density")
+    axes.set(xlabel=_scaled(study, 0), ylabel="Density")
 
 
 def _coverage(study: Study, axes: Axes) -> None:
@@ -75,15 +80,17 @@ def _coverage(study: Study, axes: Axes) -> None:
 
 
 def _manifold(distances: Array, axes: Axes) -> None:
-    """An iterate that lies on the manifold, to rounding, has no place on a logarithmic axis."""
-    ratios = distances[:, 1] / distances[:, 0]
-    is_off = ratios > 1e-3 * np.nanquantile(ratios, 0.9)
+    """An iterate that lies on the manifold has no place on a logarithmic axis."""
+    is_off = distances[:, 1] > 0
     steps, off = distances[is_off].T
     dots = axes.scatter(steps, off, s=10, color=BLUE, alpha=0.6, linewidths=0)
     ends = np.array([distances[:, 0].max(), distances[:, 0].min()])
-    (line,) = axes.plot(ends, ends * np.median(ratios[is_off]), color=ORANGE)
-    legend(axes, [dots, line], ["Iterates", "∝ step"])
+    (line,) = axes.plot(ends, ends * np.median(off / steps), color=ORANGE)
+    legend(axes, [dots, line], ["Iterates", "Slope 1"])
     axes.set(
-        xscale="log", yscale="log", ylabel="Distance", xlabel=f"Step ({np.mean(~is_off):.0%} of the iterates lie on it)"
+        xscale="log",
+        yscale="log",
+        ylabel="Distance",
+        xlabel=f"Step (not shown: the {np.mean(~is_off):.0%} of iterates on the manifold)",
     )
     axes.invert_xaxis()
