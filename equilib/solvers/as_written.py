@@ -1,7 +1,7 @@
 """Stochastic forward-backward as the paper writes it: a fixed batch, given steps, and the plain running average.
 
-The finishing step evaluates all the samples at that average, not along the iterates, so neither their spread nor a slow
-start can bias it. An average that is too far off for one step shows as an `anchor` far from the root.
+The finishing step starts from that average. It is repeated on the same draws until it settles, and uses nothing else
+from the iterates, so neither their spread nor a slow start can bias the equilibrium that is reported.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from equilib.contracts import Array
+from equilib.errors import ScenarioError
 from equilib.linearise.field import Field
 from equilib.model import Model
 from equilib.options import Options
@@ -20,15 +21,17 @@ from equilib.sampling.sample import Sample, Span
 from equilib.sampling.sums import Totals, sums_of
 from equilib.sampling.workers import Workers
 from equilib.solvers.atoms import is_on_atoms, solve_on_atoms
-from equilib.solvers.fit import Fit, Pool, refuse_non_finite
+from equilib.solvers.fit import Fit, refuse_non_finite
 from equilib.solvers.forward_backward import batches
 from equilib.solvers.iteration import Iteration, Loop, NumpyLoop, Schedule, iteration_of
-from equilib.solvers.newton import Ending, Root, find_root
+from equilib.solvers.newton import Ending, Root
 from equilib.solvers.pilot import pilot
+from equilib.solvers.sample_average import sample_average
 
 _STEP, _STEP_EXPONENT = 1.0, 2 / 3
 _WORK_BETWEEN_PAUSES = 2**21  # compiled code cannot be interrupted
 _CHUNKS_QUEUED = 256
+_BLOWN_UP = 1e3  # times the start and the equilibrium: long early steps diverged, though later ones came back
 # With fewer steps NumPy is done before Numba could compile. With a larger batch, sums across samples are faster.
 _COMPILE_ABOVE_STEPS, _COMPILE_BELOW_BATCH = 5000, 10_000
 _SWEEP_COST = 10  # a step with Dykstra's method, in plain steps
@@ -51,9 +54,15 @@ def as_written(field: Field, sample: Sample, options: Options, on_progress: Call
     try:
         for count in run.pauses():
             on_progress(count)
+        if not run.loop.taken:
+            raise ScenarioError(
+                "the first step is not finite. Give a larger batch if a loss holds sd(...) or divides by an "
+                "expectation, since each batch estimates those alone. Otherwise give a shorter step.",
+                "batch",
+            )
         if run.diverged:
             return _unfinished(field, run, Ending.RUNAWAY)
-        return _finished(field, sample, run.average)
+        return _finished(field, run)
     except KeyboardInterrupt:
         if not run.loop.taken:
             raise
@@ -135,24 +144,21 @@ def _chunks(sample: Sample, iteration: Iteration) -> Iterator[tuple[int, Draws]]
 
 
 def _unfinished(field: Field, run: _Run, ending: Ending) -> Fit:
-    used = run.sample.head(max(run.loop.taken, 1) * run.schedule.batch)
+    used = run.sample.subsample(run.loop.taken * run.schedule.batch)
     return Fit("sfb", Root(run.average, field, ending, None), used, {}, run.average, run.average)
 
 
-def _finished(field: Field, sample: Sample, average: Array) -> Fit:
+def _finished(field: Field, run: _Run) -> Fit:
+    model, sample, average = field.model, run.sample, run.average
     # The pilot's Newton method finds the hidden players' values, the widths of random kinks, and a plugin's jumps.
     near = pilot(field, average, descend=False)
-    if not (near.converged and near.local):
-        # A small sample may have no equilibrium where the game has one.
-        larger = sample if field.model.is_separable else sample.head(8 * field.sample.count)
+    if not near.converged:  # a small sample may have no equilibrium where the game has one
+        larger = sample if model.is_separable else sample.subsample(8 * field.sample.count)
         near = pilot(replace(field, sample=larger), average, descend=False)
-    if not (near.converged and near.local):
+    if not near.converged:
         return Fit("sfb", near, sample, {}, average, average)
-    if is_on_atoms(near, sample):
-        return replace(solve_on_atoms(near, sample), method="sfb", average=average)
-    model = field.model
-    anchor = np.where(np.arange(model.dimension) < model.coordinates, average, near.w)
-    pool = Pool(near.field)
-    pool.add(anchor, sample.moments(model.terms, Field(model, sample).values(anchor)), sample.count)
-    root = find_root(pool.corrected(near.local), near.w, most_steps=30)
-    return Fit("sfb", root, sample, pool.moments, anchor, average)
+    strategies = slice(model.coordinates)
+    if np.abs(average[strategies]).max() > _BLOWN_UP * (1 + np.abs([near.w, model.start])[:, strategies].max()):
+        return _unfinished(field, run, Ending.RUNAWAY)
+    fit = solve_on_atoms(near, sample) if is_on_atoms(near, sample) else sample_average(near, sample, lambda _: None)
+    return replace(fit, method="sfb", average=average)

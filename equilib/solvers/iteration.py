@@ -1,7 +1,7 @@
 """The paper's iteration, `x <- prox(x - a (A(x, z) + s(x)))`, and a NumPy loop that runs it.
 
 The model hands fixed kinks, second sets and penalties to hidden players. Here they are taken back: a kink gives its
-subgradient, and a player's sets and penalty share one proximal map. Only the prices of constraints stay hidden players.
+subgradient, and a player's sets and penalty share one proximal map. Other hidden players, like prices, take steps.
 """
 
 from abc import ABC, abstractmethod
@@ -51,7 +51,7 @@ class _AtStep(Proximal):
 
 
 class Iteration:
-    """The iterate holds the strategies, then the prices."""
+    """The iterate holds the strategies, then the hidden players that take steps."""
 
     def __init__(self, model: Model) -> None:
         self.model = model

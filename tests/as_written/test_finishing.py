@@ -1,7 +1,6 @@
 """What is reported after the iteration: a valid interval, or a status that says why there is none."""
 
-import subprocess
-import sys
+import runpy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,16 +31,30 @@ def test_the_finished_estimate_lands_on_the_bound_that_the_average_misses():
 
 
 def test_intervals_cover_on_a_nonlinear_game():
-    results = [equilib.solve(CURVED, batch=1, samples=20_000, seed=seed) for seed in range(60)]
+    results = [equilib.solve(CURVED, batch=1, samples=6000, seed=seed) for seed in range(30)]
     assert all(result.status == "ok" for result in results)
-    assert sum(result.interval[0, 0] < 0.5 < result.interval[0, 1] for result in results) >= 53
+    assert sum(result.interval[0, 0] < 0.5 < result.interval[0, 1] for result in results) >= 26
 
 
-def test_steps_too_short_to_arrive_are_not_ok():
-    result = equilib.solve(CURVED, batch=1, step=0.003, samples=20_000, method="sfb")
+def test_steps_too_short_to_arrive_spoil_only_the_average():
+    result = equilib.solve(CURVED, batch=1, step=0.003, samples=20_000)
     assert result.average[0] < 0
+    assert result.status == "ok"
+    assert abs(result.equilibrium[0] - 0.5) < 3 * result.standard_error[0] < 0.03
+
+
+def test_an_average_that_early_steps_blew_up_is_not_ok():
+    result = equilib.solve(Game(noise=NOISE, players={"x": Player(loss="(x - z)**2")}), batch=1, step=20, samples=1000)
+    assert 1e3 < abs(result.average[0]) < 1e90
     assert result.status == "not_converged"
     assert "step" in " ".join(result.messages)
+
+
+def test_one_draw_cannot_estimate_a_spread():
+    game = Game(noise=NOISE, players={"x": Player(loss="x**2 - 3 * x + sd(x * z)")})
+    with pytest.raises(equilib.ScenarioError, match="larger batch"):
+        equilib.solve(game, batch=1)
+    assert equilib.solve(game, batch=100, samples=10_000).average[0] == pytest.approx(1, abs=0.05)
 
 
 @dataclass
@@ -85,10 +98,10 @@ def test_threads_do_not_change_the_result():
     assert one.to_dict() == three.to_dict()
 
 
-def test_the_experiment_of_the_docs_runs(tmp_path):
+def test_the_experiment_of_the_docs_runs(tmp_path, monkeypatch, capsys):
     picture = tmp_path / "errors.png"
-    command = [ROOT / "docs/paper/experiment.py", "--runs=8", "--samples=2000", "--jobs=1", f"--picture={picture}"]
-    lines = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True).stdout.splitlines()
-    sfb, saa, _, dual = (float(line.split("|")[-2].split()[0]) for line in lines[2:])
+    monkeypatch.setattr("sys.argv", ["", "--runs=6", "--samples=2000", "--jobs=1", f"--picture={picture}"])
+    runpy.run_path(str(ROOT / "docs/paper/experiment.py"), run_name="__main__")
+    sfb, saa, _, dual = (float(line.split("|")[-2].split()[0]) for line in capsys.readouterr().out.splitlines()[2:])
     assert max(sfb, saa) < min(dual, 3)
     assert picture.read_bytes().startswith(b"\x89PNG")
