@@ -11,7 +11,6 @@ from equilib import Array, Game, Player, ScenarioError
 from equilib_traffic.tntp import Network, read_network, read_trips
 
 MOST_CAPACITY_CV = 2.0
-_DEFAULT_DRAWS = 100_000_000  # over all links
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,8 @@ class Traffic:
         links, is_random = len(network.capacity), self.capacity_cv > 0
         solver: dict[str, Any] = {"starts": 1}  # the times are monotone, so no second equilibrium lies apart
         if is_random:
-            solver |= {"method": "saa", "samples": min(_DEFAULT_DRAWS // links, 1_000_000)}
+            # The error bars cost about links**2 for each sample.
+            solver |= {"method": "saa", "samples": int(np.clip(round(3e10 / links**2, -4), 2e4, 1e6))}
         flow = Player(
             gradient="link_time",
             size=links,

@@ -1,0 +1,1 @@
+"""A regular package, so that benchmarks/traffic.py cannot take its name."""
