@@ -78,7 +78,17 @@ scenario_flags = _stacked(
     plugin_flag,
 )
 
-solver_flags = _stacked(*map(_solver_flag, fields(Options)))
+# The last two are not `Options`, which a scenario can set: no scenario may write a file or send one away.
+solver_flags = _stacked(
+    *map(_solver_flag, fields(Options)),
+    click.option(
+        "--checkpoint",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Save progress in this file. After a kill, the same command resumes.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Share the work over a Dask cluster, such as tcp://HOST:8786."),
+)
 
 output_flags = _stacked(
     click.option("--json", "as_json", is_flag=True, help="Give the whole result as JSON."),

@@ -41,6 +41,8 @@ class Destination:
         if paths.get("output") == Path("-"):
             del paths["output"]
         taken = {scenario.resolve(): "the scenario itself" for scenario in scenarios if scenario}
+        if checkpoint := flags.get("checkpoint"):
+            taken.setdefault(checkpoint.resolve(), "also given to --checkpoint")
         for name, path in paths.items():
             with located(f"--{name}"):
                 check_writable(path)

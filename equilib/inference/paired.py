@@ -95,8 +95,8 @@ class Side:
     def remainder(self) -> Array:
         """The size of each figure's error beyond first order."""
         model, field = self.fit.root.field.model, self.fit.root.field
-        # A staircase departs from its slope by Bahadur's remainder.
-        staircase = 2 * self.fit.sample.count**-0.25
+        # SAA stops a little short on a staircase, which also departs from its slope by Bahadur's remainder.
+        staircase = 0.02 + 0.5 * self.fit.sample.count**-0.25
         share = np.where(self.is_quantity & bool(model.kinks), staircase, 0.0)
         if field.secants is not None or any(not kink.is_condition for kink in model.kinks):
             share[:] = staircase
@@ -208,7 +208,7 @@ def _data(first: Side, second: Side) -> tuple[list[tuple[Array, Array]], Array]:
 
 
 def _parameters(first: Side, second: Side) -> tuple[Array, Array]:
-    """The variance from estimates that the games share, and the error that is unpaired. A changed entry is not shared."""
+    """The variance from estimated entries that are equal in both games, and the error that is unpaired."""
     sides, paired = (first, second), np.zeros(len(first.rows))
     explained = np.zeros((2, len(first.rows)))
     for name in first.uncertainty.propagation.model.standard_errors:

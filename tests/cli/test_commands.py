@@ -70,7 +70,7 @@ def test_a_failed_solve_exits_with_3_and_explains_once(monkeypatch):
 @pytest.mark.parametrize(
     ("line", "kind"),
     [
-        ("solve g.toml --sensitivity target --sensitivity z.sd", equilib.Result),
+        ("solve g.toml --sensitivity target --sensitivity z.mean", equilib.Result),
         ("compare g.toml g.toml --set target=4", equilib.Comparison),
         ("sweep g.toml --vary target=1:2:2 --vary z.sd=1,2", equilib.Sweep),
         ("study g.toml --runs 3 --samples 500 --threads 1", equilib.Study),
