@@ -1,7 +1,8 @@
-"""The pages of `equilib check` and `equilib plugins list`."""
+"""The pages of `equilib check` and `equilib plugins`."""
 
 import inspect
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING
 
 from equilib.registry import CATEGORIES, Registry
@@ -9,6 +10,7 @@ from equilib.report.page import Page, Paragraph, Table, listed
 
 if TYPE_CHECKING:
     from equilib.model import Description
+    from equilib.testing.suite import Outcome
 
 _MOST_ROWS = 100
 _MOST_COMPONENTS = 20
@@ -53,6 +55,18 @@ def plugin_page(registry: Registry) -> Page:
     return page
 
 
+def conformance_page(outcomes: "list[Outcome]") -> Page:
+    rows = [[o.kind.name, o.kind.category, ", ".join(o.passed), ", ".join(o.failed)] for o in outcomes]
+    page: Page = [Table(["Kind", "", "Passed", "Failed"], rows, text_columns=4)]
+    for outcome in outcomes:
+        if outcome.skipped:
+            page.append(Paragraph(f"{outcome.kind.name} was not checked: {outcome.skipped}"))
+        for name, cause in outcome.failed.items():
+            page += [Paragraph(f"{outcome.kind.name} fails `{name}`", "bad"), Paragraph(indent(cause, "  "))]
+    passed, failed = sum(len(o.passed) for o in outcomes), sum(len(o.failed) for o in outcomes)
+    return [*page, Paragraph(f"{passed} passed, {failed} failed.", "good" if passed and not failed else "bad")]
+
+
 def _fields(cls: type) -> str:
     """Required fields by name, defaults after an equals sign, and other optional fields in brackets."""
 
@@ -63,7 +77,8 @@ def _fields(cls: type) -> str:
             return f"{field.name} = {str(field.default).lower() if isinstance(field.default, bool) else field.default}"
         return f"[{field.name}]"
 
-    return ", ".join(map(spelt, inspect.signature(cls).parameters.values()))
+    fields = sorted(inspect.signature(cls).parameters.values(), key=lambda field: field.default is not field.empty)
+    return ", ".join(map(spelt, fields))
 
 
 def _table(columns: list[str], rows: list[list[str]], most: int = _MOST_ROWS) -> Table:
