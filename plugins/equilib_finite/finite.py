@@ -15,6 +15,7 @@ from equilib_finite.nfg import read_nfg
 from equilib_finite.table import LARGEST_PAYOFF, Table, check_size
 
 _DEFAULT_DRAWS = 200_000_000  # over all payoffs
+_FEW_STRATEGIES = 10
 _LONGEST_NAME = 60
 _TAKEN = ("payoffs", "payoff_noise", "sum", "pi", "i", *keyword.kwlist)
 
@@ -44,12 +45,15 @@ class Finite:
             )
             for k, (name, labels) in enumerate(zip(names, table.strategies, strict=True))
         }
+        solver = {"samples": min(_DEFAULT_DRAWS // sd.size, 1_000_000)}
+        if sum(map(len, table.strategies)) <= _FEW_STRATEGIES:
+            solver["starts"] = 20  # several equilibria are the rule, and a start costs little here
         return Game(
             title=table.title,
             parameters={"payoffs": table.payoffs},
             noise={"payoff_noise": {"kind": "normal", "sd": sd}} if sd.any() else {},
             players=players,
-            solver={"samples": min(_DEFAULT_DRAWS // sd.size, 1_000_000)},
+            solver=solver,
         )
 
     def _table(self) -> Table:

@@ -44,7 +44,7 @@ class Assignment:
     @cached_property
     def differences(self) -> csr_array:
         """For each detour, the change in link flows when one trip moves to it from its pair's busiest route."""
-        return self.routes[self.detours] - self.routes[self.busiest[self.pair[self.detours]]]
+        return csr_array(self.routes[self.detours] - self.routes[self.busiest[self.pair[self.detours]]])
 
     def with_routes(self, routes: csr_array, pairs: Indices) -> "Assignment":
         stacked = vstack([self.routes, routes], format="csr")

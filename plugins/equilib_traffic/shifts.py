@@ -12,6 +12,7 @@ from equilib_traffic.tntp import Indices
 
 # Detours by links: each row's start, then the entries' links and signs. Unsigned indices spare Numba a test.
 Sparse = tuple[NDArray[np.uint32], NDArray[np.uint32], Array]
+Row = int | np.intp
 
 _MOST_CYCLES = 200
 _SWEEPS = 3
@@ -20,7 +21,7 @@ _STEPS_OUT_OF_BOUNDS = 10
 
 
 @jit(inline="always")
-def _dot(matrix: Sparse, row: int, by_link: Array) -> float:
+def _dot(matrix: Sparse, row: Row, by_link: Array) -> float:
     starts, links, signs = matrix
     total = 0.0
     for k in range(starts[row], starts[row + 1]):
@@ -29,7 +30,7 @@ def _dot(matrix: Sparse, row: int, by_link: Array) -> float:
 
 
 @jit(inline="always")
-def _add(matrix: Sparse, row: int, amount: float, slope: Array, cost: Array) -> None:
+def _add(matrix: Sparse, row: Row, amount: float, slope: Array, cost: Array) -> None:
     """Raises `cost` as moving `amount` to this detour does."""
     starts, links, signs = matrix
     for k in range(starts[row], starts[row + 1]):
@@ -39,6 +40,7 @@ def _add(matrix: Sparse, row: int, amount: float, slope: Array, cost: Array) -> 
 @jit
 def best_shifts(matrix: Sparse, cost: Array, slope: Array, lower: Array, upper: Array, tolerance: Array) -> Array:
     """Each detour ends at a bound, or within `tolerance` of the cost of the route that it replaces."""
+    row: Row
     count = len(lower)
     shifts, curvature, gaps, rise = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(len(cost))
     for row in range(count):

@@ -41,7 +41,7 @@ def test_games_with_one_equilibrium(payoffs, equilibrium, values):
 @given(seed=st.integers(0, 10_000), rows=st.integers(2, 5), columns=st.integers(2, 5))
 def test_each_equilibrium_found_is_a_different_one_of_support_enumerations(seed, rows, columns):
     payoffs = np.random.default_rng(seed).standard_normal((2, rows, columns))
-    same = matches(solved(payoffs).equilibria, support_enumeration(*payoffs))
+    same = matches(solved(payoffs, starts=5).equilibria, support_enumeration(*payoffs))
     assert (same.sum(axis=1) == 1).all()
     assert same.sum(axis=0).max() == 1
 

@@ -1,5 +1,7 @@
 """Wardrop equilibria against closed forms and against networkx's shortest paths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -118,7 +120,14 @@ def test_a_seed_gives_one_result_whatever_came_before(tmp_path):
     assert not np.array_equal(first, other)
 
 
-def test_a_scenario_can_change_the_links_and_add_a_cap(tmp_path):
+def test_a_parameter_replaces_the_files_column(tmp_path):
+    slower_shortcut = {"free_flow_time": [1e-8, 50, 50, 99, 1e-8]}
+    assert flows(replace(game(tmp_path, BRAESS, {(1, 2): 6}), parameters=slower_shortcut)) == pytest.approx(
+        [3, 3, 3, 0, 3]
+    )
+
+
+def test_a_scenario_can_cap_a_link(tmp_path):
     write(tmp_path, BRAESS, {(1, 2): 6})
     (tmp_path / "s.toml").write_text(
         '[game]\nkind = "traffic"\nnetwork = "net.tntp"\ntrips = "trips.tntp"\n[constraints]\ncap = "flow[3] <= 1"'
