@@ -59,7 +59,7 @@ def picture(errors):
     for panel, name, along_rim in zip(panels, METHODS, errors[:, :, 1].T, strict=True):
         edges = np.arange(np.floor(along_rim.min()), along_rim.max() + 1)
         panel.hist(along_rim, edges, density=True, color="#7aa6c9", label=f"{len(errors)} runs")
-        panel.plot(grid, density, color="black", label="the bound, N(0, 3)")
+        panel.plot(grid, density, color="black", label="the bound")
         panel.set(title=name, xlim=grid[[0, -1]])
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].legend(frameon=False, loc="upper left")
