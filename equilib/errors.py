@@ -21,6 +21,10 @@ class PluginError(ScenarioError):
     """A plugin raised an exception or broke its contract."""
 
 
+class ClusterError(ScenarioError):
+    """A cluster could not be reached, or could not do its work. The game itself may be sound."""
+
+
 class EquilibWarning(UserWarning):
     """A result whose status is not "ok"."""
 

@@ -77,7 +77,7 @@ class Findings:
         if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
             raise ScenarioError(f"this is not a result of format {FORMAT}, as `--json` writes.", "format")
         try:
-            findings: Self = _from_plain(cls, saved)
+            findings: Self = from_plain(cls, saved)
         except (AttributeError, TypeError, ValueError) as error:
             raise ScenarioError(f"the saved result is damaged: {error}") from None
         return findings
@@ -185,20 +185,20 @@ def to_plain(value: Any) -> Any:
     return value
 
 
-def _from_plain(hint: Any, value: Any) -> Any:
+def from_plain(hint: Any, value: Any) -> Any:
     """Undoes `to_plain`, going by the type that a field declares."""
     if hint == Array:
         return np.array(value, dtype=float)
     if hint is float and value is None:
         return nan
     if type(None) in get_args(hint):
-        return None if value is None else _from_plain(get_args(hint)[0], value)
+        return None if value is None else from_plain(get_args(hint)[0], value)
     if get_origin(hint) is dict:
-        return {key: _from_plain(get_args(hint)[1], entry) for key, entry in value.items()}
+        return {key: from_plain(get_args(hint)[1], entry) for key, entry in value.items()}
     if get_origin(hint) in (list, tuple):
         item = get_args(hint)[0]
-        return get_origin(hint)(value if item is str else (_from_plain(item, entry) for entry in value))
+        return get_origin(hint)(value if item is str else (from_plain(item, entry) for entry in value))
     if isinstance(hint, type) and is_dataclass(hint):
         hints, names = get_type_hints(hint), {item.name for item in fields(hint)}
-        return hint(**{key: _from_plain(hints[key], entry) for key, entry in value.items() if key in names})
+        return hint(**{key: from_plain(hints[key], entry) for key, entry in value.items() if key in names})
     return value

@@ -10,12 +10,16 @@ import numpy as np
 from equilib.contracts import Array
 from equilib.expression.nodes import Node
 from equilib.expression.tape import Values
+from equilib.sampling.journal import Journal
 from equilib.sampling.noise import Draws, Key, Noise, as_values
 from equilib.sampling.sums import Totals, sums_of
 from equilib.sampling.workers import Workers
 
 KEPT_NUMBERS = 2**21  # a sample up to this size is held in memory once NumPy has had to read it
-MOST_TASKS = 32
+USUAL_TASKS, MOST_TASKS = 32, 2**16
+TASK_NUMBERS = 2**26  # a longer pass gets more tasks, so that a kill loses little and a cluster has enough to share
+LONG_SAMPLES = 2**20
+_PROBED_SAMPLES = 64
 
 Moments = dict[Node, Array]  # by term, shape (2, *term.layout, points): the mean, and the mean square
 
@@ -83,17 +87,18 @@ class Sample:
 
     def batches(self, wanted: Sequence[Node], size: int) -> Iterator[dict[Node, Array]]:
         """The draws in order, at most `size` at a time, in the layout of a tape."""
-        whole = [self._kept] if self._fits else (as_values(draws) for draws in self._draws(self.spans, wanted))
+        whole = [self._kept] if self._fits else (as_values(draws) for draws in self.draws(self.spans, wanted))
         for values in whole:
             for start in range(0, values[wanted[0]].shape[-1], size):
                 yield {node: values[node][..., start : start + size] for node in wanted}
 
-    def tasks(self) -> list[list[Span]]:
-        """The spans, cut into runs of whole chunks."""
+    def tasks(self, width: int = 1) -> list[list[Span]]:
+        """The spans, cut into runs of whole chunks, for a reader who makes `width` numbers of each sample."""
         chunk = self.noise.chunk
         if self.count <= chunk:
             return [list(self.spans)]
-        per_task = chunk * max(-(-self.count // (chunk * MOST_TASKS)), 1)
+        length = min(-(-self.count // USUAL_TASKS), TASK_NUMBERS // max(width, self.noise.width, 1))
+        per_task = chunk * -(-max(length, self.count // MOST_TASKS, 1) // chunk)
         tasks: list[list[Span]] = []
         room = 0
         for span in self.spans:
@@ -106,30 +111,13 @@ class Sample:
         return tasks
 
     def _totals(self, terms: tuple[Node, ...], values: Values) -> Totals:
-        sums = sums_of(terms)
-        fixed = dict(zip(sums.fixed, sums.prepare(values), strict=True))
-        points = max((value.shape[-2] for value in fixed.values()), default=1)
-        totals = sums.zeros(points)
-        if self._fits and not self.on_progress and not sums.is_compiled(self.count, points):
-            sums.add(fixed, self._kept, totals)
+        work = Pass(self, terms, values, self.count)
+        if self._fits and not self.on_progress and not work.sums.is_compiled(self.count, work.points):
+            work.sums.add(work.fixed, self._kept, totals := work.zeros())
             return totals
-        accumulate = sums.accumulator(fixed, self.count, points)
+        return work.totals()
 
-        def run(spans: list[Span]) -> Totals:
-            subtotals = sums.zeros(points)
-            for draws in self._draws(spans, sums.noise):
-                accumulate(draws, subtotals)
-            return subtotals
-
-        tasks = self.tasks()
-        for spans, subtotals in zip(tasks, self.workers.map(run, tasks), strict=True):
-            for total, subtotal in zip(totals, subtotals, strict=True):
-                total += subtotal
-            if self.on_progress:
-                self.on_progress(sum(span.stop - span.start for span in spans))
-        return totals
-
-    def _draws(self, spans: Sequence[Span], wanted: Sequence[Node]) -> Iterator[Draws]:
+    def draws(self, spans: Sequence[Span], wanted: Sequence[Node]) -> Iterator[Draws]:
         for span in spans:
             for start in range(span.start, span.stop, self.noise.chunk):
                 if self.workers.stopping.is_set():
@@ -137,10 +125,71 @@ class Sample:
                 yield self.noise.draw((*span.stream, start), min(self.noise.chunk, span.stop - start), wanted)
 
     @property
+    def is_long(self) -> bool:
+        """Whether a pass is worth a place in a checkpoint, and the journey to a cluster."""
+        return bool(self.on_progress) or self.count >= LONG_SAMPLES or self.count * self.noise.width >= TASK_NUMBERS
+
+    @property
     def _fits(self) -> bool:
         return self.count * self.noise.width <= KEPT_NUMBERS
 
     @cached_property
     def _kept(self) -> dict[Node, Array]:
-        chunks = list(self._draws(self.spans, self.noise.nodes))
+        chunks = list(self.draws(self.spans, self.noise.nodes))
         return as_values({node: np.concatenate([draws[node] for draws in chunks]) for node in self.noise.nodes})
+
+
+class Pass:
+    """The sums of terms over a sample: a fixed list of tasks, added up in a fixed order wherever and whenever they ran.
+
+    `count` is the length of the whole pass, which decides whether it is compiled, and so how it rounds.
+    """
+
+    def __init__(self, sample: Sample, terms: tuple[Node, ...], values: Values, count: int) -> None:
+        self.sample, self.values, self.count, self.sums = sample, values, count, sums_of(terms)
+        self.fixed = dict(zip(self.sums.fixed, self.sums.prepare(values), strict=True))
+        self.points = max((value.shape[-2] for value in self.fixed.values()), default=1)
+
+    def zeros(self) -> Totals:
+        return self.sums.zeros(self.points)
+
+    def task(self) -> Callable[[Sequence[Span]], Totals]:
+        """A function that gives the sums over some spans. Several threads may call it at once."""
+        accumulate = self.sums.accumulator(self.fixed, self.count, self.points)
+
+        def run(spans: Sequence[Span]) -> Totals:
+            subtotals = self.zeros()
+            for draws in self.sample.draws(spans, self.sums.noise):
+                accumulate(draws, subtotals)
+            return subtotals
+
+        return run
+
+    def totals(self) -> Totals:
+        sample, workers = self.sample, self.sample.workers
+        journal, cluster = (workers.journal, workers.cluster) if sample.is_long else (None, None)
+        tasks, totals = sample.tasks(self.sums.tape.widest * self.points), self.zeros()
+        key = self._key(journal, tasks) if journal else ""
+        if done := journal.restore(key, totals) if journal else 0:
+            self._report(tasks[:done])
+        rest = tasks[done:]
+        outcomes = cluster.share(self, rest) if cluster and cluster.can_share(self) else workers.map(self.task(), rest)
+        for spans, subtotals in zip(rest, outcomes, strict=True):
+            for total, subtotal in zip(totals, subtotals, strict=True):
+                total += subtotal
+            done += 1
+            if journal and not workers.stopping.is_set():  # a task that was told to stop has skipped samples
+                journal.record(key, done, totals)
+            self._report([spans])
+        return totals
+
+    def _key(self, journal: Journal, tasks: list[list[Span]]) -> str:
+        """The sums over a few samples stand for the terms and the noise, which have no name outside this process."""
+        first = tasks[0][0]
+        probe = replace(first, stop=min(first.stop, first.start + min(self.sample.noise.chunk, _PROBED_SAMPLES)))
+        cuts = [(*span.stream, span.start, span.stop) for spans in tasks for span in spans]
+        return journal.key((cuts, len(tasks), self.sample.noise.chunk), [*self.fixed.values(), *self.task()([probe])])
+
+    def _report(self, tasks: list[list[Span]]) -> None:
+        if self.sample.on_progress:
+            self.sample.on_progress(sum(span.stop - span.start for spans in tasks for span in spans))

@@ -5,9 +5,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Self, TypeVar
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from equilib.sampling.journal import Journal
+
+if TYPE_CHECKING:
+    from equilib.longrun.cluster import Cluster
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -21,6 +29,8 @@ class Workers:
     def __init__(self, threads: int | None = 1) -> None:
         self.threads = threads or available_cores()
         self.stopping = threading.Event()  # long tasks poll it, so that Ctrl-C need not wait for them
+        self.journal: Journal | None = None  # where long passes are recorded
+        self.cluster: Cluster | None = None  # where they are sent
         self._owner = threading.get_ident()  # a task that maps again runs in place, or the pool would deadlock
         self._pool = ThreadPoolExecutor(self.threads, initializer=lambda: np.seterr(all="ignore"))
 
@@ -44,3 +54,14 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self.stopping.set()
         self._pool.shutdown(cancel_futures=True)
+
+
+_libraries = cache(ThreadpoolController)
+
+
+@contextmanager
+def working(threads: int | None) -> Iterator[Workers]:
+    """The setting in which solves run. Their samples can be read again until it ends."""
+    # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
+    with Workers(threads) as workers, _libraries().limit(limits=1), np.errstate(all="ignore"):
+        yield workers

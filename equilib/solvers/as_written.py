@@ -5,7 +5,7 @@ from the iterates, so neither their spread nor a slow start can bias the equilib
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import islice, pairwise
 
 import numpy as np
@@ -16,6 +16,7 @@ from equilib.errors import ScenarioError
 from equilib.linearise.field import Field
 from equilib.model import Model
 from equilib.options import Options
+from equilib.sampling.journal import Journal
 from equilib.sampling.noise import Draws
 from equilib.sampling.sample import Sample, Span
 from equilib.sampling.sums import Totals, sums_of
@@ -87,6 +88,9 @@ class _Run:
         self.schedule = Schedule(options.batch or 1, options.step or _STEP, options.step_exponent or _STEP_EXPONENT)
         self.loop = _fastest_loop(self.iteration, self.schedule, sample.count)
         self.seen, self.diverged = 0, False
+        # Terms that hold noise alone are added up on the way, which may spare the finishing step its pass.
+        self._sums = sums_of(tuple(term for term in model.terms if not term.variables))
+        self._totals = self._sums.zeros(1)
 
     @property
     def average(self) -> Array:
@@ -95,7 +99,10 @@ class _Run:
     def pauses(self, marks: Sequence[int] = ()) -> Iterator[int]:
         """Runs the iteration. It pauses often, and after each number of samples in `marks`, to say how many it used."""
         stride = max(_WORK_BETWEEN_PAUSES // self.iteration.work, 1)
-        for count, draws in _chunks(self.sample, self.iteration):
+        if journal := None if marks else self.sample.workers.journal:
+            key = self._resume(journal)
+            yield self.seen
+        for count, draws in self._chunks():
             inside = (mark - self.seen for mark in marks if 0 < mark - self.seen < count)
             for start, stop in pairwise(sorted({*range(0, count, stride), *inside, count})):
                 if not self.loop.advance({node: block[start:stop] for node, block in draws.items()}, stop - start):
@@ -103,6 +110,42 @@ class _Run:
                     return
                 self.seen += stop - start
                 yield stop - start
+            if journal:
+                journal.record(key, self.seen, [*self._totals, *self.loop.state])
+
+    def _resume(self, journal: Journal) -> str:
+        """Goes to where an earlier run stopped, and gives the key under which this one is recorded."""
+        noise, spans, state = self.sample.noise, self.sample.spans, [*self._totals, *self.loop.state]
+        description = ([astuple(part) for part in (*spans, self.schedule)], noise.chunk, self.loop.source)
+        key = journal.key(description, [*state, *noise.draw(spans[0].stream, 1, noise.nodes).values()])
+        self.seen = journal.restore(key, state)
+        self.loop.resume()
+        return key
+
+    def _chunks(self) -> Iterator[tuple[int, Draws]]:
+        """The draws not yet seen, in order and counted. Other threads make them ahead of the loop."""
+        sample, sums, chunk = self.sample, self._sums, self.sample.noise.chunk
+        wanted = {*sums.noise, *self.iteration.sums.noise}
+        accumulate = sums.accumulator({}, sample.count, 1) if sums.terms else lambda *_: None
+
+        def drawn(span: Span) -> tuple[int, Draws, Totals]:
+            count, subtotals = span.stop - span.start, sums.zeros(1)
+            draws = sample.noise.draw((*span.stream, span.start), count, wanted)
+            accumulate(draws, subtotals)
+            return count, draws, subtotals
+
+        lengths = [span.stop - span.start for span in sample.spans]
+        skipped = np.clip(self.seen - (np.cumsum(lengths) - lengths), 0, lengths).tolist()
+        spans = (
+            Span(span.stream, start, min(start + chunk, span.stop))
+            for span, skip in zip(sample.spans, skipped, strict=True)
+            for start in range(span.start + skip, span.stop, chunk)
+        )
+        while queued := list(islice(spans, _CHUNKS_QUEUED)):
+            for count, draws, subtotals in sample.workers.map(drawn, queued):
+                self._totals = list(map(np.add, self._totals, subtotals))
+                yield count, draws
+        sample.known.update({term: total / sample.count for term, total in zip(sums.terms, self._totals, strict=True)})
 
 
 def _fastest_loop(iteration: Iteration, schedule: Schedule, samples: int) -> Loop:
@@ -113,34 +156,6 @@ def _fastest_loop(iteration: Iteration, schedule: Schedule, samples: int) -> Loo
         if recursion := recursion_of(iteration):
             return CompiledLoop(iteration, schedule, recursion)
     return NumpyLoop(iteration, schedule, samples)
-
-
-def _chunks(sample: Sample, iteration: Iteration) -> Iterator[tuple[int, Draws]]:
-    """The draws in order, counted. Other threads make them ahead of the loop.
-
-    Terms that hold noise alone are added up on the way, which may spare the finishing step its pass.
-    """
-    terms = tuple(term for term in iteration.model.terms if not term.variables)
-    sums, chunk = sums_of(terms), sample.noise.chunk
-    wanted, totals = {*sums.noise, *iteration.sums.noise}, sums.zeros(1)
-    accumulate = sums.accumulator({}, sample.count, 1) if terms else lambda *_: None
-
-    def drawn(span: Span) -> tuple[int, Draws, Totals]:
-        count, subtotals = span.stop - span.start, sums.zeros(1)
-        draws = sample.noise.draw((*span.stream, span.start), count, wanted)
-        accumulate(draws, subtotals)
-        return count, draws, subtotals
-
-    spans = (
-        Span(span.stream, start, min(start + chunk, span.stop))
-        for span in sample.spans
-        for start in range(span.start, span.stop, chunk)
-    )
-    while queued := list(islice(spans, _CHUNKS_QUEUED)):
-        for count, draws, subtotals in sample.workers.map(drawn, queued):
-            totals = list(map(np.add, totals, subtotals))
-            yield count, draws
-    sample.known.update({term: total / sample.count for term, total in zip(terms, totals, strict=True)})
 
 
 def _unfinished(field: Field, run: _Run, ending: Ending) -> Fit:

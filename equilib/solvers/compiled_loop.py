@@ -1,8 +1,10 @@
 """Runs the paper's iteration in one compiled loop, where the losses are formulas and every set can be compiled."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from equilib.kernels.recursion import Recursion, RowMap, Tolerances, Unknown, can_compile
 from equilib.model.proximal import PluginProximal
@@ -13,8 +15,12 @@ from equilib.solvers.iteration import LARGEST, SWEEP_TOLERANCE, SWEEPS, Iteratio
 class CompiledLoop(Loop):
     def __init__(self, iteration: Iteration, schedule: Schedule, recursion: Recursion) -> None:
         super().__init__(iteration, schedule)
-        self._recursion = recursion
+        self._recursion, self.source = recursion, recursion.source
         self._scratch, self.iterate, self.total = recursion.memory(self.iterate)
+
+    @property
+    def state(self) -> list[NDArray[Any]]:
+        return [self.counts, self._scratch]
 
     def advance(self, draws: Draws, count: int) -> bool:
         noise = [

@@ -7,8 +7,10 @@ subgradient, and a player's sets and penalty share one proximal map. Other hidde
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from equilib.contracts import Array
 from equilib.expression import ops
@@ -121,6 +123,8 @@ class Schedule:
 class Loop(ABC):
     """A run of the iteration. Draws come in pieces of any length, and a batch may span several."""
 
+    source = ""  # of the compiled code, if there is any; it decides how the state is laid out
+
     def __init__(self, iteration: Iteration, schedule: Schedule) -> None:
         self.iteration, self.schedule, self.batch = iteration, schedule, schedule.batch
         self.iterate = iteration.model.start[iteration.moving]
@@ -135,6 +139,14 @@ class Loop(ABC):
     def average(self) -> Array:
         return self.total / self.taken if self.taken else self.iterate
 
+    @property
+    @abstractmethod
+    def state(self) -> list[NDArray[Any]]:
+        """All that the run carries from one sample to the next. To resume a run, fill these and call `resume`."""
+
+    def resume(self) -> None:  # noqa: B027 (a loop may have nothing to do)
+        """Bring whatever follows from the state up to date."""
+
     @abstractmethod
     def advance(self, draws: Draws, count: int) -> bool:
         """False if a forward step is not finite. The run then ends just before that step."""
@@ -145,6 +157,15 @@ class NumpyLoop(Loop):
         super().__init__(iteration, schedule)
         self._samples = samples
         self._begin_batch()
+
+    @property
+    def state(self) -> list[NDArray[Any]]:
+        return [self.counts, self.iterate, self.total, *self._totals]
+
+    def resume(self) -> None:
+        totals = self._totals
+        self._begin_batch()
+        self._totals = totals
 
     def advance(self, draws: Draws, count: int) -> bool:
         start = 0

@@ -1,6 +1,7 @@
 """One solve from end to end: search, estimate, infer, judge, and report."""
 
+from equilib.sampling.workers import working
 from equilib.solving.assembly import Solution
-from equilib.solving.driver import checked_model, solve, solve_model, working
+from equilib.solving.driver import checked_model, solve, solve_model
 
 __all__ = ["Solution", "checked_model", "solve", "solve_model", "working"]

@@ -4,14 +4,11 @@ import hashlib
 import os
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
-
-import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from equilib.contracts import Array
 from equilib.errors import EquilibWarning, located
@@ -19,12 +16,13 @@ from equilib.game import Game
 from equilib.inference.conditions import attracts_gradient_play
 from equilib.inference.sensitivity import entries_of
 from equilib.linearise.field import Field
+from equilib.longrun import long_run
 from equilib.model import Model, build_model
 from equilib.options import Options
 from equilib.result import Result
 from equilib.sampling.sample import Sample
 from equilib.sampling.sobol import SobolNoise, scrambles
-from equilib.sampling.workers import Workers
+from equilib.sampling.workers import Workers, working
 from equilib.schema import resolve_options, validated
 from equilib.solvers.as_written import as_written
 from equilib.solvers.atoms import is_on_atoms, solve_on_atoms
@@ -53,34 +51,31 @@ def checked_model(game: Game) -> Model:
 @lru_cache(maxsize=4)
 def _checked_model(game: Game, contents: bytes) -> Model:
     model = build_model(game)
-    with located(file=game.file), np.errstate(all="ignore"):
+    with located(file=game.file), working(threads=1):
         refuse_if_empty(model)
     return model
 
 
-def solve(game: Game, *, progress: Progress | None = None, **options: Any) -> Result:
+def solve(
+    game: Game,
+    *,
+    progress: Progress | None = None,
+    checkpoint: Path | str | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Result:
     """The game's equilibrium, with error bars. The options are those of `equilib solve`.
 
     `progress(done, total)` is told how many samples have been drawn. A status other than "ok" comes with a warning.
+    The run resumes from the file `checkpoint`, and shares its samples out over the Dask cluster at `scheduler`.
     """
     model = checked_model(game)
     chosen = resolve_options(model.game, options)
-    with working(chosen.threads) as workers:
+    with long_run("solve", [model.source], chosen, checkpoint, scheduler) as workers:
         result = solve_model(model, chosen, workers, progress).result
     if result.status != "ok":
         warnings.warn(f"{result.status}: {result.messages[0]}", EquilibWarning, stacklevel=2)
     return result
-
-
-_libraries = cache(ThreadpoolController)
-
-
-@contextmanager
-def working(threads: int | None) -> Iterator[Workers]:
-    """The setting in which solves run. Their samples can be read again until it ends."""
-    # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
-    with Workers(threads) as workers, _libraries().limit(limits=1), np.errstate(all="ignore"):
-        yield workers
 
 
 def solve_model(
@@ -90,6 +85,8 @@ def solve_model(
     with located(file=model.game.file):
         for name in options.sensitivity:
             entries_of(model, name)
+        if workers.cluster:
+            workers.cluster.serve(model)
 
         def run(samples: int) -> Solution:
             return _Run(model, replace(options, samples=samples), workers, progress).solution(start)

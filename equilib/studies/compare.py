@@ -4,6 +4,7 @@ import copy
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from equilib.contracts import Array, Shape
 from equilib.errors import ScenarioError
 from equilib.game import Game
 from equilib.inference.paired import Side, paired_difference
+from equilib.longrun import long_run
 from equilib.model import Model
 from equilib.model.inclusion import entry_names
 from equilib.result import QUANTITIES, Estimate, Layout, Result
 from equilib.scenario import changed
 from equilib.schema import resolve_options
-from equilib.solving import Solution, checked_model, working
+from equilib.solving import Solution, checked_model
 from equilib.solving.driver import Progress
 from equilib.studies.findings import Comparison
 from equilib.studies.solves import WarmStart, solve_near, solve_whole, warned
@@ -34,6 +36,8 @@ def compare(
     *,
     set: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
+    checkpoint: Path | str | None = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> Comparison:
     """The changed game's figures minus those of `game`, with intervals. The options are those of `solve`.
@@ -53,13 +57,13 @@ def compare(
 
     def at(samples: int) -> Comparison:
         options = replace(chosen, samples=samples, precision=None)
-        with working(options.threads) as workers:
-            base = solve_whole(first_model, options, workers, _half(progress, 0))
-            warm = None if has_own_start else WarmStart.of(base)
-            after = solve_near(warm, second_model, options, workers, _half(progress, 1))
-            return _comparison(base, after, _in_words(other, set or {}))
+        base = solve_whole(first_model, options, workers, _half(progress, 0))
+        warm = None if has_own_start else WarmStart.of(base)
+        after = solve_near(warm, second_model, options, workers, _half(progress, 1))
+        return _comparison(base, after, _in_words(other, set or {}))
 
-    return warned(_to_precision(at, chosen.precision) if chosen.precision else at(chosen.samples))
+    with long_run("compare", [first_model.source, second_model.source], chosen, checkpoint, scheduler) as workers:
+        return warned(_to_precision(at, chosen.precision) if chosen.precision else at(chosen.samples))
 
 
 def _to_precision(at: Callable[[int], Comparison], precision: float) -> Comparison:

@@ -1,14 +1,16 @@
-"""Shares independent tasks among processes. A task's outcome never depends on where it ran."""
+"""Shares independent tasks among processes or machines. A task's outcome never depends on where or when it ran."""
 
+import json
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TypeVar
 
 from equilib.game import Game
-from equilib.sampling.workers import Workers, available_cores
-from equilib.solving import working
+from equilib.result import from_plain, to_plain
+from equilib.sampling.workers import Workers
+from equilib.solving import checked_model, working
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -16,18 +18,33 @@ Outcome = TypeVar("Outcome")
 WORTH_PROCESSES = 5.0  # seconds of work, below which starting processes costs more than they save
 
 
+def resumed(
+    kind: type[Outcome], rest: Callable[[list[Outcome]], Iterable[Outcome]], workers: Workers
+) -> Iterator[Outcome]:
+    """The outcomes in a checkpoint, if there is one, and then those that `rest` makes when it is shown them."""
+    if not workers.journal:
+        yield from rest([])
+        return
+    known = [from_plain(kind, json.loads(text)) for text in workers.journal.outcomes]
+    yield from known
+    yield from workers.journal.noting(rest(known), lambda outcome: json.dumps(to_plain(outcome)))
+
+
 def map_tasks(
     function: Callable[[Game, Task, Workers], Outcome],
     game: Game,
     tasks: Sequence[Task],
-    threads: int | None,
+    workers: Workers,
     seconds: float,
 ) -> Iterator[Outcome]:
     """The outcomes in order. `seconds` is a guess at how long all the tasks would take here."""
-    processes = min(threads or available_cores(), len(tasks))
+    if workers.cluster:
+        yield from workers.cluster.map(function, checked_model(game), tasks)
+        return
+    processes = min(workers.threads, len(tasks))
     if processes < 2 or seconds < WORTH_PROCESSES:
-        with working(threads) as workers:
-            yield from (function(game, task, workers) for task in tasks)
+        with working(workers.threads) as unrecorded:
+            yield from (function(game, task, unrecorded) for task in tasks)
         return
     from joblib import Parallel, delayed
 

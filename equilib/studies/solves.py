@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 from typing import TypeVar
 
-from equilib.contracts import Array, Shape
+from equilib.contracts import Array
 from equilib.errors import EquilibWarning
 from equilib.model import Model
 from equilib.options import Options
@@ -20,7 +20,7 @@ Found = TypeVar("Found", bound=Findings)
 class WarmStart:
     """The solution of a similar game."""
 
-    blocks: list[tuple[str, Shape]]
+    blocks: list[str]  # the name and shape of each
     w: Array
 
     @classmethod
@@ -29,8 +29,8 @@ class WarmStart:
         return cls(_blocks(solution.fit.root.field.model), solution.fit.w) if is_ok else None
 
 
-def _blocks(model: Model) -> list[tuple[str, Shape]]:
-    return [(block.name, block.variable.shape) for block in model.blocks]
+def _blocks(model: Model) -> list[str]:
+    return [f"{block.name}{block.variable.shape}" for block in model.blocks]
 
 
 def solve_whole(

@@ -1,10 +1,13 @@
 """`study`: repeat an estimate over seeds, and hold its spread against the theory."""
 
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +16,18 @@ from equilib import limits
 from equilib.contracts import Array
 from equilib.errors import ScenarioError
 from equilib.game import Game
+from equilib.longrun import long_run
 from equilib.model import Model
 from equilib.options import Options
 from equilib.result import Estimate, Status
 from equilib.sampling.workers import Workers
 from equilib.schema import resolve_options
 from equilib.solvers.as_written import trace
-from equilib.solving import Solution, checked_model, working
+from equilib.solving import Solution, checked_model
 from equilib.solving.driver import Progress
 from equilib.studies.findings import Study
 from equilib.studies.manifold import distances
-from equilib.studies.parallel import map_tasks
+from equilib.studies.parallel import map_tasks, resumed
 from equilib.studies.solves import solve_whole, warned
 from equilib.studies.tally import Run, Tally, all_figures
 
@@ -34,7 +38,15 @@ _TRACED_STEPS = 10_000
 _TRACED_NUMBERS = 1_000_000
 
 
-def study(game: Game, *, runs: int = 200, progress: Progress | None = None, **options: Any) -> Study:
+def study(
+    game: Game,
+    *,
+    runs: int = 200,
+    progress: Progress | None = None,
+    checkpoint: Path | str | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Study:
     """Solve the game with `runs` seeds, and once far more precisely. The options are those of `solve`.
 
     `progress(done, total)` counts runs. Ctrl-C returns the study of the runs done so far.
@@ -46,17 +58,20 @@ def study(game: Game, *, runs: int = 200, progress: Progress | None = None, **op
         raise ScenarioError("the game has no noise, so every run would be the same. Use solve.", "noise", game.file)
     chosen = resolve_options(model.game, options)
     first_seed = chosen.seed * (MOST_RUNS + 1)  # studies with different seeds share no run
-    with working(chosen.threads) as workers:
+    with long_run("study", [model.source], chosen, checkpoint, scheduler, runs=int(runs)) as workers:
         reference = solve_whole(model, _precise(model, replace(chosen, seed=first_seed), int(runs)), workers)
         is_ok = reference.result.status == "ok"
         manifold = _along_the_iteration(model, chosen, reference, workers) if is_ok else None
-    tally = Tally(reference.result)
-    if is_ok:
-        start = reference.fit.w if len(reference.result.equilibria) > 1 else None
-        seeds = range(first_seed + 1, first_seed + 1 + int(runs))
-        with suppress(KeyboardInterrupt):
+        tally = Tally(reference.result)
+        if is_ok:
+            start = reference.fit.w if len(reference.result.equilibria) > 1 else None
+            seeds = range(first_seed + 1, first_seed + 1 + int(runs))
             task = _Task(seeds, replace(chosen, starts=1, sensitivity=()), start, all_figures(reference.result))
-            _repeat(game, task, tally, progress)
+            with suppress(KeyboardInterrupt):
+                for run in resumed(Run, partial(_remaining, game, task, workers), workers):
+                    tally.add(run)
+                    if progress:
+                        progress(tally.runs, len(seeds))
     status, messages = _verdict(tally, int(runs))
     return warned(
         Study(
@@ -120,19 +135,16 @@ def _runs(game: Game, task: _Task, workers: Workers) -> list[Run]:
     return [Run.of(solution.result, task.truth) for solution in solutions]
 
 
-def _repeat(game: Game, whole: _Task, tally: Tally, progress: Progress | None) -> None:
+def _remaining(game: Game, whole: _Task, workers: Workers, known: list[Run]) -> Iterator[Run]:
     """The first run shows how long the rest will take."""
+    if not (seeds := whole.seeds[len(known) :]):
+        return
     started = time.monotonic()
-    with working(whole.options.threads) as workers:
-        tally.add(*_runs(game, replace(whole, seeds=whole.seeds[:1]), workers))
-    each, rest = time.monotonic() - started, whole.seeds[1:]
+    yield from _runs(game, replace(whole, seeds=seeds[:1]), workers)
+    each, rest = time.monotonic() - started, seeds[1:]
     size = int(np.clip(0.5 / each, 1, _RUNS_PER_TASK))
     tasks = [replace(whole, seeds=rest[start : start + size]) for start in range(0, len(rest), size)]
-    for done in map_tasks(_runs, game, tasks, whole.options.threads, each * len(rest)):
-        for run in done:
-            tally.add(run)
-        if progress:
-            progress(tally.runs, len(whole.seeds))
+    yield from chain.from_iterable(map_tasks(_runs, game, tasks, workers, each * len(rest)))
 
 
 def _verdict(tally: Tally, wanted: int) -> tuple[Status, list[str]]:

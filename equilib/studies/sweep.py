@@ -4,24 +4,27 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
-from math import prod
+from functools import partial
+from itertools import chain, product
+from math import inf, prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from equilib.contracts import Array
-from equilib.errors import ScenarioError, located
+from equilib.errors import ClusterError, ScenarioError, located
 from equilib.game import Game
+from equilib.longrun import long_run
 from equilib.options import Options
 from equilib.result import Result, Status
 from equilib.sampling.workers import Workers
 from equilib.scenario import changed
 from equilib.schema import resolve_options
-from equilib.solving import checked_model, working
+from equilib.solving import checked_model
 from equilib.solving.driver import Progress
 from equilib.studies.findings import Sweep
-from equilib.studies.parallel import map_tasks
+from equilib.studies.parallel import map_tasks, resumed
 from equilib.studies.solves import WarmStart, solve_near, warned
 
 MOST_POINTS = 10_000
@@ -31,7 +34,15 @@ Point = dict[str, float]
 Outcome = Result | ScenarioError
 
 
-def sweep(game: Game, vary: Mapping[str, Any], *, progress: Progress | None = None, **options: Any) -> Sweep:
+def sweep(
+    game: Game,
+    vary: Mapping[str, Any],
+    *,
+    progress: Progress | None = None,
+    checkpoint: Path | str | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Sweep:
     """Solve at each value of one input, or on the grid of two. The options are those of `solve`.
 
     `vary` maps a name, as for `changed`, to a tuple `(low, high, count)` or to a list of values. Each point starts
@@ -43,9 +54,13 @@ def sweep(game: Game, vary: Mapping[str, Any], *, progress: Progress | None = No
     points = [dict(zip(axes, values, strict=True)) for values in product(*(a.tolist() for a in axes.values()))]
     shape = tuple(map(len, axes.values()))
     outcomes: dict[int, Outcome] = {}
-    with suppress(KeyboardInterrupt):
-        for index, outcome in _over_grid(game, points, prod(shape[1:]), chosen):
-            outcomes[index] = outcome
+    grid = _Grid(game, points, prod(shape[1:]), chosen)
+    with (
+        long_run("sweep", [model.source], chosen, checkpoint, scheduler, vary=axes) as workers,
+        suppress(KeyboardInterrupt),
+    ):
+        for index, step in zip(grid.order, resumed(_Step, partial(grid.remaining, workers), workers), strict=True):
+            outcomes[index] = step.result or ScenarioError(step.problem, step.key, game.file)
             if progress:
                 progress(len(outcomes), len(points))
     results = [found if isinstance(found := outcomes.get(k), Result) else None for k in range(len(points))]
@@ -99,6 +114,16 @@ def _axis(given: Any) -> Array:
 
 
 @dataclass(frozen=True)
+class _Step:
+    """What came of one point: a result or, if the game is invalid there, the problem and its key."""
+
+    warm: WarmStart | None  # for the next point
+    result: Result | None
+    problem: str = ""
+    key: str = ""
+
+
+@dataclass(frozen=True)
 class _Line:
     """Points that are solved in turn, each from the last good one."""
 
@@ -106,31 +131,52 @@ class _Line:
     options: Options
     warm: WarmStart | None = None
 
-    def follow(self, game: Game, workers: Workers) -> Iterator[tuple[Outcome, WarmStart | None]]:
+    def after(self, steps: Sequence[_Step]) -> "_Line":
+        return _Line(self.points[len(steps) :], self.options, steps[-1].warm if steps else self.warm)
+
+    def follow(self, game: Game, workers: Workers) -> Iterator[_Step]:
         warm = self.warm
         for point in self.points:
             try:
                 solution = solve_near(warm, checked_model(changed(game, point)), self.options, workers)
+            except ClusterError:
+                raise
             except ScenarioError as error:
-                yield error, warm
+                yield _Step(warm, None, error.problem, error.key)
             else:
-                yield solution.result, (warm := WarmStart.of(solution) or warm)
+                yield _Step(warm := WarmStart.of(solution) or warm, solution.result)
 
 
-def _outcomes(game: Game, line: _Line, workers: Workers) -> list[Outcome]:
-    return [outcome for outcome, _ in line.follow(game, workers)]
+def _steps(game: Game, line: _Line, workers: Workers) -> list[_Step]:
+    return list(line.follow(game, workers))
 
 
-def _over_grid(game: Game, points: list[Point], width: int, options: Options) -> Iterator[tuple[int, Outcome]]:
-    """Down the first column, and then along each row, so that rows are independent of each other."""
-    started, rows = time.monotonic(), []
-    with working(options.threads) as workers:
-        for row, (outcome, warm) in enumerate(_Line(points[::width], options).follow(game, workers)):
-            rows.append(_Line(points[row * width + 1 : (row + 1) * width], options, warm))
-            yield row * width, outcome
-    seconds = (time.monotonic() - started) * (width - 1)
-    for row, outcomes in enumerate(map_tasks(_outcomes, game, rows, options.threads, seconds)):
-        yield from enumerate(outcomes, row * width + 1)
+@dataclass(frozen=True)
+class _Grid:
+    """Solved down the first column, and then along each row, so that rows are independent of each other."""
+
+    game: Game
+    points: list[Point]
+    width: int
+    options: Options
+
+    @property
+    def order(self) -> list[int]:
+        return sorted(range(len(self.points)), key=lambda index: index % self.width > 0)
+
+    def remaining(self, workers: Workers, known: list[_Step]) -> Iterator[_Step]:
+        height, length = len(self.points) // self.width, self.width - 1
+        column, along, started = known[:height], known[height:], time.monotonic()
+        for step in _Line(self.points[:: self.width], self.options).after(column).follow(self.game, workers):
+            column.append(step)
+            yield step
+        rows = []
+        for row, step in enumerate(column):
+            line = _Line(self.points[row * self.width + 1 : (row + 1) * self.width], self.options, step.warm)
+            rows.append(line.after(along[row * length : (row + 1) * length]))
+        # A run that is worth resuming is worth processes.
+        seconds = inf if known else (time.monotonic() - started) * length
+        yield from chain.from_iterable(map_tasks(_steps, self.game, [r for r in rows if r.points], workers, seconds))
 
 
 def _messages(points: list[Point], outcomes: dict[int, Outcome]) -> list[str]:

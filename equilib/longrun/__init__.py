@@ -1,0 +1,40 @@
+"""What a long run may lean on: a checkpoint to resume from, and a cluster to share its work."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from equilib.errors import ClusterError
+from equilib.game import Game
+from equilib.options import Options
+from equilib.sampling.workers import Workers, working
+
+
+@contextmanager
+def long_run(
+    command: str,
+    games: Sequence[Game],
+    options: Options,
+    checkpoint: Path | str | None,
+    scheduler: str | None,
+    **arguments: Any,
+) -> Iterator[Workers]:
+    """Like `working`. The command, its games, options and other `arguments` are what a checkpoint must match."""
+    with ExitStack() as stack:
+        journal = cluster = None
+        if checkpoint is not None:
+            from equilib.longrun.checkpoint import opened
+            from equilib.longrun.inputs import fingerprint
+
+            journal = stack.enter_context(opened(checkpoint, fingerprint(command, games, options, arguments)))
+        if scheduler is not None:
+            if not find_spec("distributed"):
+                raise ClusterError("needs Dask. Install it with: pip install 'equilib-games[cluster]'", "scheduler")
+            from equilib.longrun.cluster import connected
+
+            cluster = stack.enter_context(connected(scheduler))
+        workers = stack.enter_context(working(options.threads))
+        workers.journal, workers.cluster = journal, cluster
+        yield workers

@@ -1,0 +1,135 @@
+"""Sends tasks to a Dask cluster. They come back in order, so the numbers are those of a local run."""
+
+import pickle
+import reprlib
+import uuid
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice, takewhile
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dask
+from distributed import Client, Future, KilledWorker
+
+from equilib.errors import ClusterError
+from equilib.files import read_bytes
+from equilib.game import Game
+from equilib.longrun import remote
+from equilib.longrun.inputs import portable
+from equilib.model import Model
+from equilib.sampling.sample import Pass, Span
+from equilib.sampling.sobol import SobolNoise
+from equilib.sampling.sums import Totals
+from equilib.sampling.workers import Outcome, Task, Workers
+
+CONNECT_SECONDS = 10
+FIRST_WORKER_SECONDS = 30
+_MOST_SUBMITTED = 1024
+
+
+@contextmanager
+def connected(address: str) -> Iterator["Cluster"]:
+    if not isinstance(address, str) or not address.strip():  # given no address, Dask would start a cluster
+        raise ClusterError(f"must be an address such as tcp://HOST:8786, but is {reprlib.repr(address)}.", "scheduler")
+    try:
+        client = Client(address.strip(), timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
+        raise ClusterError(
+            f"cannot reach a Dask scheduler at '{address}' ({error}). Start one with `dask scheduler`, and give the "
+            "address that it prints, such as tcp://HOST:8786.",
+            "scheduler",
+        ) from None
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TiB"}):  # data files go that way
+        try:
+            _wait_for_a_worker(client, address)
+            yield Cluster(client)
+        finally:
+            client.close()
+
+
+def _wait_for_a_worker(client: Client, address: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
+    except TimeoutError:
+        raise ClusterError(f"it has no workers. Start some with `dask worker {address}`.", "scheduler") from None
+
+
+class Cluster:
+    """Everything is sent as a task, never scattered, so the scheduler can make good whatever a dead worker held."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._files: dict[Path, Future] = {}
+        self._model: Model | None = None
+
+    def serve(self, model: Model) -> None:
+        """Share the passes of this model from now on."""
+        if model is not self._model:
+            self._places = {node: place for place, node in enumerate(remote.named_nodes(model))}
+            self._model, self._parcel = model, self._packed(model)
+
+    def can_share(self, work: Pass) -> bool:
+        """Workers can name the model's own terms and noise, but not derivatives or variants of them."""
+        return (
+            self._model is not None
+            and work.sample.noise.laws is self._model.noise.laws
+            and all(node in self._places for node in (*work.sums.terms, *work.sums.prepare.inputs))
+        )
+
+    def share(self, work: Pass, tasks: Sequence[list[Span]]) -> Iterator[Totals]:
+        noise, terms = work.sample.noise, [self._places[term] for term in work.sums.terms]
+        values = {self._places[node]: work.values[node] for node in work.sums.prepare.inputs}
+        order = remote.Order(terms, values, work.count, isinstance(noise, SobolNoise), noise.chunk)
+        return self._outcomes(partial(remote.add_up, order), tasks, self._parcel)
+
+    def map(
+        self, function: Callable[[Game, Task, Workers], Outcome], model: Model, tasks: Sequence[Task]
+    ) -> Iterator[Outcome]:
+        """`function` is given the model's game as the user gave it."""
+        return self._outcomes(partial(remote.call, function), tasks, self._packed(model))
+
+    def _packed(self, model: Model) -> Future:
+        game, files = portable(model.source)
+        try:
+            pickled = cloudpickle.dumps(game)
+        except (pickle.PicklingError, TypeError) as error:
+            raise ClusterError(
+                f"the game cannot be sent to workers: {error}. Put its classes in a plugin file.",
+                "scheduler",
+            ) from None
+        with self._blamed():
+            for file in set(files.values()) - self._files.keys():
+                self._files[file] = self._client.submit(bytes, read_bytes(file), pure=False)
+            contents = {name: self._files[file] for name, file in files.items()}
+            parts = (uuid.uuid4().hex, pickled, game.plugins, contents, remote.versions_of(model))
+            return self._client.submit(remote.Parcel, *parts, pure=False)
+
+    def _outcomes(self, function: Callable[..., Outcome], tasks: Iterable[Any], parcel: Future) -> Iterator[Outcome]:
+        waiting, running = enumerate(tasks), deque[Future]()
+        with self._blamed():
+            while True:
+                for number, task in islice(waiting, _MOST_SUBMITTED - len(running)):
+                    # Bound into one object, or Dask would search the arguments for futures and rebuild them.
+                    running.append(self._client.submit(partial(function, task), parcel, pure=False, priority=-number))
+                if not running:
+                    return
+                ready = max(sum(1 for _ in takewhile(Future.done, running)), 1)
+                yield from self._client.gather([running.popleft() for _ in range(ready)])
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except KilledWorker:
+            problem = "one task killed several workers in turn. They may be short of memory: see their logs."
+            raise ClusterError(problem, "scheduler") from None
+        except Exception as error:
+            if self._client.status == "running" and not isinstance(error, CancelledError | OSError):
+                raise
+            problem = "the connection to it was lost. Start it again. With a checkpoint, the same command resumes."
+            raise ClusterError(problem, "scheduler") from None

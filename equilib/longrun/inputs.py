@@ -1,0 +1,99 @@
+"""All that a run's numbers depend on: a game's tables, the files that they name, its plugin files and the options."""
+
+import copy
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+
+from equilib.files import read_bytes
+from equilib.game import Game, Player
+from equilib.options import Options
+from equilib.registry import category_of
+
+_NAMING_FILES = ("parameters", "noise", "players", "game")
+
+
+def portable(game: Game) -> tuple[Game, dict[str, Path]]:
+    """The game with every path leading into one folder, and the file that belongs at each of those paths."""
+    folder, names = game.folder.resolve(), dict[Path, str]()
+
+    def moved(given: str | PurePath) -> str | PurePath:
+        if not os.path.isfile(os.path.join(folder, given)):  # noqa: PTH113, PTH118 (pathlib raises on a long formula)
+            return given
+        file = (folder / given).resolve()
+        inside = file.is_relative_to(folder) and file.name == PurePath(given).name
+        name = file.relative_to(folder).as_posix() if inside else f".outside/{len(names)}/{PurePath(given).name}"
+        return names.setdefault(file, name)
+
+    tables = {table: _with_texts(getattr(game, table), moved) for table in _NAMING_FILES}
+    plugins = {f".plugins/{k}/{file.name}": file.resolve() for k, file in enumerate(game.plugins)}
+    game = replace(game, **tables, plugins=list(map(Path, plugins)), file=Path(game.file.name if game.file else "game"))
+    return game, {name: file for file, name in names.items()} | plugins
+
+
+def _with_texts(value: Any, change: Callable[[str | PurePath], str | PurePath]) -> Any:
+    """A copy with each text changed. Which ones are paths is for plugins to say, so any may be."""
+    if isinstance(value, str | PurePath):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: _with_texts(entry, change) for key, entry in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(entry if isinstance(entry, float | int) else _with_texts(entry, change) for entry in value)
+    if _is_record(value):
+        value = copy.copy(value)
+        vars(value).update(_with_texts(vars(value), change))
+    return value
+
+
+def _is_record(value: Any) -> bool:
+    """A player, or a plugin's instance."""
+    return hasattr(value, "__dict__") and (isinstance(value, Player) or category_of(type(value)) is not None)
+
+
+def fingerprint(command: str, games: Sequence[Game], options: Options, arguments: Mapping[str, Any]) -> dict[str, str]:
+    """A digest of each input, under words that can name it to the user.
+
+    Defaults are left out, so that a new key or option in a later version does not disown older checkpoints.
+    """
+    parts = {"the command": _digest(command)}
+    parts |= {f"the option {name}": _digest(value) for name, value in (_given(options) | dict(arguments)).items()}
+    parts.pop("the option threads", None)
+    for which, whole in zip(("the", "the changed game's"), games, strict=False):
+        game, files = portable(whole)
+        tables = _given(replace(game, title="", solver={}, plugins=(), file=None))
+        parts |= {f"{which} table [{table}]": _digest(value) for table, value in tables.items()}
+        for name, file in files.items():
+            parts[f"{which} file '{name}'"] = hashlib.sha256(read_bytes(file)).hexdigest()
+    return parts
+
+
+def _given(record: Game | Player | Options) -> dict[str, Any]:
+    blank = type(record)()
+    pairs = ((field.name, getattr(record, field.name), getattr(blank, field.name)) for field in fields(record))
+    return {name: value for name, value, default in pairs if type(value) is not type(default) or value != default}
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, default=_as_json).encode()).hexdigest()
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Player):
+        return dict(sorted(_given(value).items()))
+    if _is_record(value):
+        return {"class": type(value).__qualname__, **vars(value)}
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    if callable(value):
+        return getattr(value, "__qualname__", type(value).__qualname__)
+    import joblib
+
+    return joblib.hash(value)

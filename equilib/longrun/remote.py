@@ -1,0 +1,115 @@
+"""What runs on a cluster's workers. They share no files with the client, and rebuild each model from its game."""
+
+import copy
+import hashlib
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import get_worker
+
+from equilib.contracts import Array
+from equilib.errors import ClusterError, ScenarioError
+from equilib.expression.nodes import Node
+from equilib.files import write_atomically
+from equilib.game import Game
+from equilib.model import Model, build_model
+from equilib.registry import load_registry
+from equilib.sampling.sample import Pass, Sample, Span
+from equilib.sampling.sobol import SobolNoise
+from equilib.sampling.sums import Totals
+from equilib.sampling.workers import Workers, working
+
+_building = threading.Lock()  # graphs share their nodes through one table, which threads must not fill at once
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A game, with all that it needs. Copies are equal, so a worker unpacks each once."""
+
+    key: str
+    game: bytes = field(compare=False, repr=False)  # pickled, with its paths leading into one folder
+    plugins: Sequence[Path] = field(compare=False)
+    files: dict[str, bytes] = field(compare=False, repr=False)
+    versions: dict[str, str] = field(compare=False)  # on the client
+
+
+@dataclass(frozen=True)
+class Order:
+    """A pass over the samples, with its terms and inputs named by their places in `named_nodes`."""
+
+    terms: list[int]
+    values: dict[int, Array]
+    count: int
+    is_sobol: bool
+    chunk: int
+
+
+def named_nodes(model: Model) -> list[Node]:
+    return [*model.terms, *model.variables, *(kink.sharpness for kink in model.kinks)]
+
+
+def versions_of(model: Model) -> dict[str, str]:
+    return model.versions | {"numpy": np.__version__}
+
+
+def add_up(order: Order, spans: list[Span], parcel: Parcel) -> Totals:
+    with _at_work() as workers:
+        with _building:
+            model = _model(parcel)
+            nodes, noise = named_nodes(model), copy.copy(SobolNoise.of(model.noise) if order.is_sobol else model.noise)
+            vars(noise)["chunk"] = order.chunk  # a comparison shortens the chunks of one of its games
+            terms, values = tuple(nodes[k] for k in order.terms), {nodes[k]: value for k, value in order.values.items()}
+            task = Pass(Sample(noise, tuple(spans), workers), terms, values, order.count).task()
+        return task(spans)
+
+
+def call(function: Callable[[Game, Any, Workers], Any], task: Any, parcel: Parcel) -> Any:
+    """Whole solves build graphs throughout, so a process runs one at a time."""
+    with _building, _at_work() as workers:
+        return function(_model(parcel).source, task, workers)
+
+
+@contextmanager
+def _at_work() -> Iterator[Workers]:
+    try:
+        with working(1) as workers:
+            yield workers
+    except ScenarioError as error:
+        error.file = None  # the worker's copy means nothing to the user
+        error.args = (error.problem, error.key, None)
+        raise
+
+
+@lru_cache(maxsize=4)
+def _model(parcel: Parcel) -> Model:
+    advice = "Install the same packages on every machine."
+    try:
+        model = build_model(_unpacked(parcel))
+    except (ImportError, ScenarioError) as error:
+        problem = ScenarioError(error.problem, error.key) if isinstance(error, ScenarioError) else f"{error}."
+        raise ClusterError(f"a worker cannot build the game. {problem} {advice}", "scheduler") from None
+    for package, version in parcel.versions.items():
+        if (found := versions_of(model).get(package)) != version:
+            raise ClusterError(f"a worker has {package} {found} in place of {version}. {advice}", "scheduler")
+    return model
+
+
+def _unpacked(parcel: Parcel) -> Game:
+    # Games with the same files share a folder, so a sweep compiles a plugin once. Dask removes it with the worker.
+    contents = [(name, hashlib.sha256(content).digest()) for name, content in parcel.files.items()]
+    folder = Path(get_worker().local_directory, f"equilib-{hashlib.sha256(repr(contents).encode()).hexdigest()[:32]}")
+    for name, content in parcel.files.items():
+        if not (path := folder / name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, content)
+    plugins = [folder / path for path in parcel.plugins]
+    load_registry(plugins)  # the game may hold instances of their classes
+    game: Game = pickle.loads(parcel.game)
+    return replace(game, plugins=plugins, file=folder / str(game.file))
