@@ -29,7 +29,9 @@ class Options:
     )
     sampler: Literal["random", "sobol"] = _option("random", "Scrambled Sobol points go much further on smooth games.")
     sensitivity: tuple[str, ...] = _option((), "Report the derivatives in this parameter, such as cost or demand.sd.")
-    starts: int = _option(5, "Starting points to try in search of other equilibria.", ge=1, le=100_000)
+    starts: int | None = _option(
+        None, "Starting points in the search for other equilibria: 5, or 2 in a large game.", ge=1, le=100_000
+    )
     threads: int | None = _option(None, "Threads to use. By default, one a core.", ge=1, le=4096)
 
     @property

@@ -15,6 +15,16 @@ MINUS_ONE = literal(-1)
 SECANT_STEP = variable("secant step", ())
 
 
+def direction_for(source: Node, number: int) -> Node:
+    """A variable to hold the change in `source`."""
+    return variable(f"change {number}", source.shape, source.members)
+
+
+def is_directional(node: Node) -> bool:
+    """Whether it depends on such a change. No user's name has a space."""
+    return any(name.startswith(("change ", SECANT_STEP.data)) for name in node.variables)
+
+
 def _slopes_of_max(a: Node, b: Node) -> tuple[Node, Node]:
     first = apply("step", subtract(a, b))
     return first, subtract(ONE, first)

@@ -117,6 +117,13 @@ def _cumsum(node: Node, a: Array) -> Array:
     return np.flip(np.flip(a, axis).cumsum(axis), axis) if backwards else a.cumsum(axis)
 
 
+def product_sum(a: Array, b: Array, axis: int) -> Array:
+    """`(a * b).sum(axis)`. Where one varies by point and the other by sample, that is a matrix product."""
+    if (a.shape[-2] > 1) == (b.shape[-2] > 1) or min(a.ndim, b.ndim) < -axis or a.shape[axis] != b.shape[axis]:
+        return np.asarray((a * b).sum(axis))
+    return np.asarray(np.einsum("...k,...k->...", np.moveaxis(a, axis, -1), np.moveaxis(b, axis, -1), optimize=True))
+
+
 STRUCTURAL: dict[str, Callable[..., Any]] = {
     "sum": _sum,
     "broadcast": _broadcast,

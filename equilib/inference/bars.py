@@ -34,8 +34,12 @@ class Bars:
 
     def mend(self, probes: Array, moves: Array, level: float) -> None:
         fit, field, local = self._fit, self._fit.root.field, self._local
-        if not (self.variance.any() or fit.atoms):  # ask only whether a constraint binds within rounding
-            nudges = np.random.default_rng(0).standard_normal(probes.shape) * (1e-9 * local.scale / local.steps)[:, None]
+        if not (
+            self.variance.any() or self._factor.any() or fit.atoms
+        ):  # ask only whether a constraint binds within rounding
+            nudges = (
+                np.random.default_rng(0).standard_normal(probes.shape) * (1e-9 * local.scale / local.steps)[:, None]
+            )
             self.is_weak = bool(curvature.crosses_a_corner(local, nudges, 0 * nudges).any())
             return
         self.is_weak = bool(curvature.crosses_a_corner(local, 2.5 * probes, 2.5 * moves).any())
@@ -64,7 +68,11 @@ class Bars:
         probes = np.hstack([probes, -probes]) * (np.max(self._critical[self._varying], initial=z) / z)
         changes = curvature.resolved(local, probes)
         # Only the least damping stops a solution that slides off for ever.
-        reach = 1e6 * local.scale + 1e3 * np.sqrt(self.variance[: len(local.w)]) + np.nan_to_num(local.model.width, posinf=0)
+        reach = (
+            1e6 * local.scale
+            + 1e3 * np.sqrt(self.variance[: len(local.w)])
+            + np.nan_to_num(local.model.width, posinf=0)
+        )
         solved = (np.abs(changes) < reach[:, None])[strategies].all(axis=0)
         if solved.mean() < (1 + level) / 2:
             self.problems.append(_NO_BOUND)
@@ -90,7 +98,9 @@ class Bars:
         root = find_root(replace(self._fit.root.field, offset=error), self._fit.w, tolerance=1e-7, most_steps=40)
         return root.w if root.converged else None
 
-    def _reach(self, solve_with: Callable[[Array], Array | None], local: Local, which: Array, beyond: float = 1) -> None:
+    def _reach(
+        self, solve_with: Callable[[Array], Array | None], local: Local, which: Array, beyond: float = 1
+    ) -> None:
         """Solves the game itself under the likeliest errors that would push these strategies to an interval's end.
 
         An interval is stretched to hold any solution that lies more than `beyond` times its reach away.

@@ -105,7 +105,9 @@ class _Search:
         basis[self.part] = np.tile(np.eye(size), (members, 1))
         free = local.system.project(basis)[self.part].reshape(members, size, size)
         on_tangent = np.eye(size) - free + free @ local.own_curvature(self.block, self.part) @ free
-        direction = np.linalg.eigh(np.nan_to_num(on_tangent))[1][..., 0] * self.block.rows(local.steps[self.part]) ** 0.5
+        direction = (
+            np.linalg.eigh(np.nan_to_num(on_tangent))[1][..., 0] * self.block.rows(local.steps[self.part]) ** 0.5
+        )
         direction /= np.abs(direction / self.reach).max(axis=-1, keepdims=True)
         return [self.x + np.array([1, -1, 0.2, -0.2, 0.02, -0.02])[:, None, None] * direction]
 

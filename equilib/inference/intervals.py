@@ -10,8 +10,8 @@ from equilib.contracts import Array
 from equilib.inference.bars import MORE, Bars
 from equilib.inference.data_error import data_error
 from equilib.inference.propagation import ErrorSource, Propagation, plausible_errors
-from equilib.inference.sensitivity import parameter_error
 from equilib.inference.sampling_error import sampling_error
+from equilib.inference.sensitivity import parameter_error
 from equilib.sampling.sample import Sample, Span
 from equilib.solvers.fit import Fit
 

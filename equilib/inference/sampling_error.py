@@ -177,7 +177,8 @@ def _heavy_tails(propagation: Propagation, powers: _Powers) -> str:
     varying = propagation.varying(powers.variance)
     shares = powers.largest[varying] / powers.second[varying]
     heavy = shares > max(0.1, 30 / powers.count)
-    if not heavy.any() or (not propagation.is_dense and heavy.mean() < 0.05):
+    # Among many coordinates a few will hold a large sample by chance, and their intervals are still fair.
+    if not (heavy.sum() > 0.05 * len(heavy) or (propagation.is_dense and (heavy & (shares > 0.35)).any())):
         return ""
     name = model.names[varying[shares.argmax()]]
     return f"The tails are too heavy for an interval: one sample holds {shares.max():.0%} of the variance of {name}. {advice}"

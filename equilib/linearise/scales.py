@@ -1,10 +1,13 @@
 """Steps and scales in each unknown's own units, so that nothing depends on how payoffs or strategies are measured."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from equilib.contracts import Array
 from equilib.linearise.jacobian import Jacobian
 from equilib.model import Model
+from equilib.model.proximal import Proximal
 
 _SAMPLED_DIAGONALS = 4
 
@@ -15,23 +18,35 @@ def steps_and_scale(model: Model, w: Array, value: Array, jacobian: Jacobian) ->
     diagonal = _diagonal(model, jacobian, np.maximum(np.abs(w), floor))
     rounding = jacobian.magnitude(w)
     force = np.maximum(np.abs(value), rounding)
-    # A loss that is nearly linear has no step of its own: one that crosses the set is long enough.
-    stiffness = _shared(model, np.maximum(_own_curvature(model, jacobian, diagonal), force / model.width))
-    extent = np.where(np.isfinite(model.width), model.width, _shared(model, np.maximum(np.abs(w), 1e6 * floor)))
-    fallback = _shared(model, np.where(force > 0, force, 1.0) / extent)
+    extent = np.where(np.isfinite(model.width), model.width, _in_scale(model, np.maximum(np.abs(w), 1e6 * floor)))
     strategies = np.arange(len(w)) < model.coordinates
-    steps = 1 / np.where(stiffness > 0, stiffness, fallback)
+    # A loss that is nearly linear has no step of its own: one that crosses the set is long enough. A component that
+    # happens to feel no force goes by what its player stands to lose in the others.
+    stake = np.where(strategies, _largest(model, force * extent, lambda _: True), force * extent)
+    fallback = in_step(model, np.where(stake > 0, stake / extent**2, 1 / extent))
+    curvature = in_step(model, _own_curvature(model, jacobian, diagonal))
+    stiffness = in_step(model, np.max([curvature, force / model.width, 1e-6 * stake / model.width**2], axis=0))
+    steps = 1 / np.where(curvature > 0, stiffness, fallback)
     if not strategies.all():
-        coupling = _shared(model, np.maximum(_coupling(model, jacobian, steps * strategies), stiffness))
+        coupling = in_step(model, np.maximum(_coupling(model, jacobian, steps * strategies), stiffness))
         steps = np.where(strategies, steps, 1 / np.where(coupling > 0, coupling, fallback))
-    return steps, _shared(model, np.maximum(np.maximum(np.abs(w), steps * rounding), floor)), diagonal
+    return steps, _in_scale(model, np.max([np.abs(w), steps * rounding, floor], axis=0)), diagonal
 
 
-def _shared(model: Model, vector: Array) -> Array:
-    """Most maps need one value for all of a member's unknowns: the largest."""
+def in_step(model: Model, vector: Array) -> Array:
+    """Most proximal maps need one step for all of a member's unknowns."""
+    return _largest(model, vector, lambda proximal: not proximal.has_own_steps)
+
+
+def _in_scale(model: Model, vector: Array) -> Array:
+    """A map that mixes a member's unknowns spreads the rounding error of the largest to them all."""
+    return _largest(model, vector, lambda proximal: not proximal.separable)
+
+
+def _largest(model: Model, vector: Array, applies: Callable[[Proximal], bool]) -> Array:
     vector = vector.copy()
     for block, part in model.parts:
-        if not block.proximal.has_own_steps:
+        if block.variable.size > block.members and applies(block.proximal):
             rows = vector[part].reshape(block.members, -1)
             rows[...] = rows.max(axis=1, keepdims=True)
     return vector

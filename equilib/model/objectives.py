@@ -187,7 +187,10 @@ def from_plugin(bound: Bound, chooser: Chooser) -> Objective:
             raise ScenarioError(f"cannot mention '{chooser.name}': the plugin gets that strategy as x.", field)
     plugin = _PluginLoss(bound, chooser)
     # A member's own number must line up with the members' axis, not with the components.
-    lined_up = (ops.reshape(n, (1,) * (len(chooser.own_shape) - len(n.shape)) + n.shape) if n.members else n for n in bound.inputs.values())
+    lined_up = (
+        ops.reshape(n, (1,) * (len(chooser.own_shape) - len(n.shape)) + n.shape) if n.members else n
+        for n in bound.inputs.values()
+    )
     inputs = [chooser.stacked(node) if node.members else node for node in lined_up]
 
     def call(method: Callable[..., Array], strategies: list[Node], shape: Shape) -> Node:

@@ -154,18 +154,18 @@ class Conjugate(Proximal):
     is_set = False
 
     def __init__(self, piece: Proximal) -> None:
-        self._piece, self.separable, self.has_own_steps = piece, piece.separable, piece.has_own_steps
+        self.piece, self.separable, self.has_own_steps = piece, piece.separable, piece.has_own_steps
 
     def __call__(self, y: Array, step: Array) -> Array:
         point = y / step
-        return step * (point - self._piece(point, 1 / step))
+        return step * (point - self.piece(point, 1 / step))
 
     def derivative(self, y: Array, step: Array) -> Derivative:
-        inner = self._piece.derivative(y / step, 1 / step)
+        inner = self.piece.derivative(y / step, 1 / step)
         return _Applied(lambda v: v - inner.apply(v))
 
     def active(self, y: Array, step: Array) -> Masks:
-        return self._piece.active(y / step, 1 / step)
+        return self.piece.active(y / step, 1 / step)
 
 
 class Region:

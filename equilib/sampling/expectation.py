@@ -10,8 +10,8 @@ import numpy as np
 
 from equilib.contracts import Array
 from equilib.expression.averaging import expectations, terms_of
-from equilib.expression.derivatives import SECANT_STEP, directional
-from equilib.expression.nodes import Node, frontier, variable
+from equilib.expression.derivatives import SECANT_STEP, direction_for, directional, is_directional
+from equilib.expression.nodes import Node, frontier
 from equilib.expression.tape import Tape, Values
 from equilib.sampling.sample import Sample
 from equilib.sampling.sums import TAPE_NUMBERS, sums_of
@@ -57,19 +57,12 @@ class Linear:
     """The change in some roots, given changes in `sources`. What does not depend on those is computed once."""
 
     def __init__(self, roots: Sequence[Node], sources: Sequence[Node]) -> None:
-        self.changes = {
-            source: variable(f"change {k}", source.shape, source.members) for k, source in enumerate(sources)
-        }
-        names = {SECANT_STEP.data, *(change.data for change in self.changes.values())}
+        self.changes = {source: direction_for(source, k) for k, source in enumerate(sources)}
         self._whole = Expectation(directional(roots, self.changes))
-        self._at_point = [
-            node
-            for node in frontier(self._whole.roots, lambda node: node.random or bool(node.variables & names))
-            if not node.constant
-        ]
+        self._at_point = [node for node in frontier(self._whole.roots, is_directional) if not node.constant]
         self._prepare = Expectation(self._at_point)
         self._tape = Tape(self._whole.roots, given=set(self._at_point).__contains__)
-        self._terms = [term for term in self._whole.terms if term.variables & names]
+        self._terms = [term for term in self._whole.terms if is_directional(term)]
         self.widest = self._tape.widest
         self.is_differenced = any(SECANT_STEP.data in root.variables for root in self._whole.roots)
         self.is_random = bool(self._whole.terms)

@@ -25,7 +25,7 @@ def atoms_at(root: Root, sample: Sample) -> dict[Node, Array]:
     """For each kink of a formula, where its steps are too tall to pass for a slope beside the statistical error."""
     model = root.field.model
     near = windows(model, root.field.sample, root.w)
-    least = max(0.3 / sample.information ** 0.5, 1.5 / root.field.sample.count)
+    least = max(0.3 / sample.information**0.5, 1.5 / root.field.sample.count)
     return {kink.sharpness: (near[kink.sharpness].atom > least) & (not kink.is_condition) for kink in model.kinks}
 
 
@@ -68,7 +68,7 @@ def _narrowest(start: Root, sample: Sample) -> tuple[dict[Node, Array], dict[Nod
     A ramp over continuous noise must keep enough samples: few to leave no bias, and many to show their density.
     """
     near, tall = windows(start.field.model, start.field.sample, start.w), atoms_at(start, sample)
-    unbiased, dense = min(2 / sample.information ** 0.5, 1), min((start.field.sample.count / sample.count) ** 0.2, 1)
+    unbiased, dense = min(2 / sample.information**0.5, 1), min((start.field.sample.count / sample.count) ** 0.2, 1)
     for_value, for_slope = {}, {}
     for node, window in near.items():
         in_play = start.field.sharpness[node] < UNSMOOTHED

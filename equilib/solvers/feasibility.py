@@ -23,7 +23,7 @@ def refuse_if_empty(model: Model) -> None:
         return
     sample = Sample(model.noise, (Span(("feasibility",), 0, 2000),), Workers())
     worst = []
-    for start in (model.start, *islice(scattered_starts(model, model.start, 0), 4)):
+    for start in (model.start, *islice(scattered_starts(Field(model, sample), model.start, 0), 4)):
         pulls = [
             ops.subtract(block.variable, constant(start[part].reshape(block.variable.shape)))
             if block.role == "strategy"

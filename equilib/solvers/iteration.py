@@ -106,7 +106,7 @@ def _subgradient(gap: Node, kink: Block) -> Node:
 
 def _pieces(model: Model, block: Block) -> list[Proximal]:
     owned = [other.proximal for other in model.blocks if block.role == "strategy" and other.owner == block.name]
-    return [*(own._piece for own in reversed(owned) if isinstance(own, Conjugate)), block.proximal]
+    return [*(own.piece for own in reversed(owned) if isinstance(own, Conjugate)), block.proximal]
 
 
 @dataclass(frozen=True)

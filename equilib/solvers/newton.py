@@ -1,5 +1,6 @@
 """Solves the inclusion for one fixed sample: Newton's method, damped as far as its own predictions require."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -8,10 +9,12 @@ import numpy as np
 from equilib.contracts import Array
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local, Move, linearise
+from equilib.linearise.scales import in_step
 from equilib.linearise.system import LEAST_DAMPING
 
 _MOST_DAMPING = 1e16
 _RUNAWAY = 1e30
+_MANY_UNKNOWNS = 10
 
 
 class Ending(Enum):
@@ -47,35 +50,68 @@ def find_root(
     value, local = field(w), None
     if not np.isfinite(value).all():
         return Root(w, field, Ending.NOT_FINITE, None)
-    damping, previous = 1.0, np.inf
+    damper, previous = _Damper(len(w)), np.inf
     for count in range(most_steps):
         scale = local.scale if local else np.maximum(np.abs(w), 1e6 * field.model.floor)
-        if explore and count < 60 and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
+        if explore and count < 60 and previous > 1e-3 and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
             field, value = adapted, adapted(w)
         local = linearise(field, w, value, scale)
         if _size(w - local.forward_backward(w, value)[1], local) < 2e-15:
             return Root(w, field, Ending.CONVERGED, local)
-        own = _concavity(local) if descend else 0.0
-        trials = [LEAST_DAMPING] if damping < 0.05 or count % 3 == 0 or previous < 0.1 else []
-        trials += list(damping * 4.0 ** np.arange(np.log(_MOST_DAMPING / damping) / np.log(4)))
-        for trial in trials:
-            if not (move := local.solve(trial + own)):
+        mirror = _concavity(local) if descend else np.zeros(len(w))
+        is_promising = damper.level < 0.05 or count % 3 == 0 or previous < 0.1
+        for damping in damper.trials(local, undamped_first=is_promising):
+            if not (move := local.solve(damping + mirror)):
                 continue
-            size, is_newton = _size(move.w - w, local), trial == LEAST_DAMPING and not np.any(own)
-            if is_newton and _is_final(field, local, move, size, previous, tolerance):
+            size = _size(move.w - w, local)
+            if (damping + mirror == LEAST_DAMPING).all() and _is_final(field, local, move, size, previous, tolerance):
                 return Root(move.w, field, Ending.CONVERGED, local)
             value = field(move.w)
-            if (contraction := _contraction(local, move, value, trial + own)) < 0.6 or size < 1e-12:
+            if damper.accepts(local, move, _next_step(local, move, value, damping + mirror)) or size < 1e-12:
                 break
         else:
             return Root(w, field, Ending.STALLED, local)
-        if trial > LEAST_DAMPING:
-            damping = max(trial / (10 if contraction < 0.1 else 3), 10 * LEAST_DAMPING)
-        descend = descend and not (size < 1e-3 and trial < 1)
+        descend = descend and not (size < 1e-3 and damping.max() < 1)
         w, previous = move.w, size
         if np.abs(w).max() > bound:
             return Root(w, field, Ending.RUNAWAY, local)
     return Root(w, field, Ending.STALLED, local)
+
+
+class _Damper:
+    """One level of damping for all, and a trust radius for each unknown, so that a few cannot hold up the rest."""
+
+    def __init__(self, dimension: int) -> None:
+        self.level, self._radius = 1.0, np.full(dimension, np.inf)
+        self._is_damped = self._blames_few = False
+
+    def trials(self, local: Local, *, undamped_first: bool) -> Iterator[Array]:
+        """Ever more damping, for as long as steps are rejected."""
+        self._is_damped = False
+        if undamped_first:
+            yield np.full(len(local.w), LEAST_DAMPING)
+        self._is_damped, excuses = True, 4
+        while self.level < _MOST_DAMPING:
+            self._blames_few = False
+            own = in_step(local.model, np.abs(local.steps * local.value) / self._radius - 1)
+            yield np.maximum(own, self.level)
+            excuses -= 1
+            if excuses < 0 or not self._blames_few:
+                self.level *= 4
+
+    def accepts(self, local: Local, move: Move, next_step: Array) -> bool:
+        """If the next step is well below this one. Unlike a ratio of residuals, that survives ill conditioning."""
+        step = np.abs(move.w - local.w)
+        weights = 1 / (local.scale + step)
+        contraction = np.linalg.norm(next_step * weights) / np.linalg.norm(step * weights)
+        misled = (np.abs(next_step) > 0.6 * step) & (step * weights > 0.01 * (step * weights).max())
+        if contraction < 0.6:
+            self._radius = np.where(misled, self._radius, 2 * self._radius)
+            if self._is_damped:
+                self.level = max(self.level / (10 if contraction < 0.1 else 3), 10 * LEAST_DAMPING)
+        elif self._is_damped and len(step) >= _MANY_UNKNOWNS and 0 < misled.mean() < 0.7:
+            self._radius, self._blames_few = np.where(misled, step / 3, self._radius), True
+        return bool(contraction < 0.6)
 
 
 def _size(change: Array, local: Local) -> float:
@@ -89,14 +125,12 @@ def _is_final(field: Field, local: Local, move: Move, size: float, previous: flo
     return size <= tolerance or previous / 2 < size < 3e-6 > previous
 
 
-def _contraction(local: Local, move: Move, value: Array, damping: Array | float) -> float:
-    """The next Newton step over this one. Unlike a ratio of residuals, it is not fooled by ill conditioning."""
+def _next_step(local: Local, move: Move, value: Array, damping: Array) -> Array:
+    """What the same matrix would correct, now that the operator's true value after the move is known."""
     residual = move.w - local.forward_backward(move.w, value, damping)[1]
     if not (np.isfinite(value).all() and np.isfinite(residual).all()):
-        return np.inf
-    change = move.w - local.w
-    weights = 1 / (local.scale + np.abs(change))
-    return float(np.linalg.norm(move.system.solve(residual, 1e-3) * weights) / np.linalg.norm(change * weights))
+        return np.where(np.isfinite(value), np.nan, np.inf)
+    return move.system.solve(residual, 1e-3)
 
 
 def _concavity(local: Local) -> Array:

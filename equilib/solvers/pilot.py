@@ -10,11 +10,11 @@ from equilib.contracts import Array
 from equilib.linearise.field import Field
 from equilib.linearise.jumps import has_jumps
 from equilib.linearise.local import linearise
-from equilib.model import Model
 from equilib.solvers.bisection import bisected
 from equilib.solvers.newton import Ending, Root, find_root
 
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-5
+_LARGEST_FACE_SEARCH = 200
 
 
 def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = True, probe: bool = True) -> Root:
@@ -48,21 +48,37 @@ def _reach(root: Root, start: Array) -> Array:
     return np.max([np.abs(root.w), noise, 1e6 * model.floor], axis=0) * (np.arange(len(start)) < model.coordinates)  # type: ignore[no-any-return]
 
 
-def scattered_starts(model: Model, near: Array, seed: int) -> Iterator[Array]:
+def scattered_starts(field: Field, near: Array, seed: int) -> Iterator[Array]:
     """Points all over the bounded sets, and at several times the size of `near` in the unbounded ones."""
-    rng = np.random.default_rng(seed)
+    model, rng = field.model, np.random.default_rng(seed)
     for count in itertools.count():
-        start = model.start.copy()
+        outside, start = model.start.copy(), model.start.copy()
+        # Two starts put everyone high and everyone low, where coordination games differ most. Then vertices, faces
+        # and inner points take turns, for an equilibrium that repels is found only from near it.
+        stretch, shrink = (
+            (1, 0.9) if count < 2 else ((20, 1), (0.7, 1), (0.2, 1), (1, rng.uniform(0.5, 1)))[count % 4 - 2]
+        )
         for player, (block, part) in zip(model.players, model.parts, strict=False):
-            inside, known = player.region.inside, block.rows(near[part])
-            size = np.maximum(np.abs(known), np.abs(inside))
-            spread = np.where(np.isfinite(block.width), block.width / 2, size * 2.0 ** (1 + count // 2 % 3))
-            # The first two starts put everyone high and then everyone low, where coordination games differ most.
+            inside = player.region.inside
+            size = np.maximum(np.abs(block.rows(near[part])), np.abs(inside)) * 2.0 ** (1 + count // 2 % 3)
             direction = rng.standard_normal(inside.shape)
             direction = direction if count >= 2 else 0.3 * direction + (-1) ** count
-            far = player.region.project(inside + spread * direction, 30)
-            start[part] = player.region.project(inside + rng.uniform(0.5, 1) * (far - inside), 30).ravel()
-        yield start
+            far = inside + np.where(np.isfinite(block.width), stretch * block.width / 2, size) * direction
+            shrunk = inside + shrink * (player.region.project(far, 30) - inside)
+            outside[part], start[part] = far.ravel(), player.region.project(shrunk, 30).ravel()
+        yield _settled_on_face(field, start, outside) if shrink == 1 else start
+
+
+def _settled_on_face(field: Field, start: Array, outside: Array) -> Array:
+    """Newton steps along the face on which the point `outside` projects, as in a search over supports."""
+    model, w = field.model, start
+    is_bounded = np.isfinite(model.width[: model.coordinates]).all()
+    if not (is_bounded and model.is_separable and model.dimension == model.coordinates <= _LARGEST_FACE_SEARCH):
+        return start
+    for _ in range(4):
+        local = linearise(field, w)
+        w = w + local.system_at(outside).response(local.value)
+    return model.nearest(w) if np.isfinite(w).all() else start
 
 
 def is_same(first: Root, second: Root) -> bool:

@@ -33,6 +33,9 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     model, errors = fit.root.field.model, verdict.uncertainty
     strategies = slice(model.coordinates)
     figures = np.concatenate([fit.w, _quantities(fit)])
+    if errors:  # an unknown that constraints hold at zero is shown there, not at the rounding error
+        unknowns, scale = figures[: model.dimension], errors.propagation.local.scale
+        unknowns[(np.abs(unknowns) < 1e-13 * scale) & (errors.standard_error[: model.dimension] == 0)] = 0
     standard_error, interval = np.full(len(figures), np.nan), np.full((len(figures), 2), np.nan)
     if errors:
         standard_error = errors.standard_error
@@ -43,7 +46,7 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     conditions = {}
     if errors:
         conditions = theorem_conditions(errors.propagation.local, is_weak=errors.is_weak)
-        conditions["unique"] = _uniqueness(len(others), options.starts)
+        conditions["unique"] = _uniqueness(len(others), options.starts or 1)
     is_equilibrium = verdict.status in ("ok", "not_isolated")
     shapes = {player.chooser.name: (player.chooser.count,) if player.chooser.count else () for player in model.players}
     local = errors.propagation.local if errors else fit.root.local
@@ -59,8 +62,10 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
             block.name: Layout(part.start, block.variable.shape, player.labels)
             for player, (block, part) in zip(model.players, model.parts, strict=False)
         },
-        equilibrium=fit.w[strategies],
-        equilibria=np.array([fit.w] * is_equilibrium + list(others)).reshape(-1, model.dimension)[:, strategies],
+        equilibrium=figures[strategies],
+        equilibria=np.array([figures[: model.dimension]] * is_equilibrium + list(others)).reshape(-1, model.dimension)[
+            :, strategies
+        ],
         average=None if fit.average is None else fit.average[strategies],
         covariance=errors.covariance if errors else None,
         standard_error=standard_error[strategies],

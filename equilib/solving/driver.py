@@ -33,8 +33,8 @@ from equilib.solvers.newton import Root
 from equilib.solvers.sample_average import sample_average
 from equilib.solving.assembly import Solution, assemble
 from equilib.solving.precision import to_precision
-from equilib.solving.search import from_better_responses, pilot_sample, search
-from equilib.solving.verdict import Verdict, judge
+from equilib.solving.search import default_starts, from_better_responses, pilot_sample, search
+from equilib.solving.verdict import Verdict, judge, steps_advice
 
 Progress = Callable[[int, int], None]
 
@@ -88,8 +88,10 @@ def solve_model(
         if workers.cluster:
             workers.cluster.serve(model)
 
+        starts = options.starts or default_starts(model)
+
         def run(samples: int) -> Solution:
-            return _Run(model, replace(options, samples=samples), workers, progress).solution(start)
+            return _Run(model, replace(options, samples=samples, starts=starts), workers, progress).solution(start)
 
         return run(options.samples) if options.precision is None else to_precision(run, options.precision)
 
@@ -118,7 +120,8 @@ class _Run:
         if self.options.as_written:
             field = Field(self.model, pilot_sample(self.model, self.sample, self.options.seed))
             self._latest = as_written(field, self.sample, self.options, self._advance)
-            return self._assembled(self._latest, judge(self._latest, self.options), [])
+            verdict = judge(self._latest, self.options)
+            return self._assembled(self._latest, replace(verdict, messages=steps_advice(self._latest, verdict)), [])
         first, *others = search(self.model, self.sample, self.options, start)
         fit, verdict = self._estimated(first, others)
         if verdict.status == "not_equilibrium" and (better := from_better_responses(first)):

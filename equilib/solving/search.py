@@ -1,5 +1,7 @@
 """Finds the pilot's roots from several starts, and puts first the one to estimate."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -24,28 +26,42 @@ def pilot_sample(model: Model, sample: Sample, seed: int) -> Sample:
     return sample.part(*(Span((seed, "pilot", k), 0, count // 4) for k in range(4)))
 
 
+def default_starts(model: Model) -> int:
+    """Fewer where each costs about as much as the rest of the solve."""
+    return 5 if model.dimension <= (500 if model.is_separable else 50) else 2
+
+
 def search(model: Model, sample: Sample, options: Options, start: Array | None = None) -> list[Root]:
     """Distinct roots, best first; or, if there are none, the attempt from the game's own start."""
-    small = pilot_sample(model, sample, options.seed)
+    small, starts = pilot_sample(model, sample, options.seed), options.starts or 1
     is_chosen = start is not None or any(player.has_start for player in model.players)
     start = model.start if start is None else start
-    roots = _roots(Field(model, small), start, options.starts, options.seed)
+    roots = _roots(Field(model, small), start, starts, options.seed)
     if not roots[0].converged and model.operator.terms and sample.count > small.count:
         # A small sample may have no equilibrium where the game has one.
         large = sample if model.is_separable else sample.subsample(8 * small.count)
-        roots = _roots(Field(model, large), start, min(options.starts, 2), options.seed)
+        roots = _roots(Field(model, large), start, min(starts, 2), options.seed)
     return _ranked(roots, is_chosen) if len(roots) > 1 else roots
 
 
 def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
     model, roots = field.model, []
-    attempts = [pilot(field, start)]
-    near = attempts[0].w if attempts[0].converged else start
-    # The first attempt has found out whether a plugin's gradient jumps.
-    known = attempts[0].field if attempts[0].converged else field
-    extra = starts - 1 if attempts[0].converged else max(starts - 1, 2)
-    for other in islice(scattered_starts(model, near, seed), extra):
-        attempts.append(pilot(known, other, most_steps=50, probe=not attempts[0].converged))
+    attempts = [_coarse_then_fine(field, start)]
+    # The default start is of order one, which in small units may be far enough out to overflow.
+    for factor in (1e-3, 1e-6, 1e3, 1e-9):
+        if (
+            attempts[-1].ending in (Ending.CONVERGED, Ending.RUNAWAY)
+            or np.isfinite(model.width[: model.coordinates]).all()
+        ):
+            break
+        attempts.append(
+            pilot(field, model.nearest(np.where(np.isfinite(model.width), start, factor * start)), most_steps=40)
+        )
+    is_found = attempts[-1].converged
+    # The first root has found out whether a plugin's gradient jumps.
+    near, known = (attempts[-1].w, attempts[-1].field) if is_found else (start, field)
+    for other in islice(scattered_starts(known, near, seed), starts - 1 if is_found else max(starts - 1, 2)):
+        attempts.append(_coarse_then_fine(known, other, is_extra=is_found))
     if not any(attempt.converged for attempt in attempts):
         attempts.append(pilot(field, start, most_steps=50, descend=False))
     for attempt in attempts:
@@ -56,10 +72,24 @@ def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
     return roots or [next(attempt for attempt in attempts if attempt.ending is not Ending.NOT_FINITE)]
 
 
+def _coarse_then_fine(field: Field, start: Array, *, is_extra: bool = False) -> Root:
+    """Where each step is a pass over a wide sample, the long way is gone on a small part of it."""
+    attempt = partial(pilot, most_steps=40, probe=False) if is_extra else pilot
+    if not field.model.is_separable and field.model.noise.width * field.sample.count > 50_000:
+        coarse = attempt(replace(field, sample=field.sample.subsample(field.sample.count // 10)), start)
+        if coarse.converged:
+            return pilot(replace(coarse.field, sample=field.sample), coarse.w, most_steps=50, probe=False)
+        if is_extra:
+            return coarse
+    return attempt(field, start)
+
+
 def _ranked(roots: list[Root], is_chosen: bool) -> list[Root]:
     """Equilibria only, unless there are none. An isolated one leads, unless a given start chose another."""
     points = [root.w for root in roots[:16]]
-    equilibria = [root for root in roots if not any(found.is_real.any() for found in deviations(root, points, root.field.sample))]
+    equilibria = [
+        root for root in roots if not any(found.is_real.any() for found in deviations(root, points, root.field.sample))
+    ]
     if not equilibria:
         return roots[:1]
     if equilibria[0] is roots[0] and is_chosen:

@@ -15,8 +15,6 @@ from equilib.result import Status
 from equilib.solvers.fit import Fit
 from equilib.solvers.newton import Ending, Root
 
-_STEPS_ADVICE = "The given steps may not suit the game: change --step, or leave out --batch and --step."
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -33,8 +31,7 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         message = f"Interrupted after {fit.sample.count:,} samples. This is the estimate so far, without its checks."
         return Verdict("not_converged", [message])
     if not fit.root.converged:
-        messages = [why_not_converged(fit.root)] + [_STEPS_ADVICE] * options.as_written
-        return Verdict("not_converged", messages, saa_may_help=True)
+        return Verdict("not_converged", [why_not_converged(fit.root)], saa_may_help=True)
     found = deviations(replace(fit.root, w=fit.w), rivals, fit.sample)
     if gainers := [deviation for deviation in found if deviation.is_real.any()]:
         return Verdict("not_equilibrium", [_who_gains(model, gainer) for gainer in gainers[:5]], deviations=found)
@@ -49,10 +46,23 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         return Verdict("not_isolated", [message], deviations=found)
     if errors.needs_saa:
         advice = "Use --method saa." if fit.method == "sfb" else "Try another start, or more samples."
-        advice = _STEPS_ADVICE if options.as_written else advice
         message = f"The estimate was still moving by more than its error at the last step. {advice}"
         return Verdict("not_converged", [message], deviations=found, saa_may_help=True)
     return Verdict("not_converged" if errors.problems else "ok", errors.problems, errors, found)
+
+
+def steps_advice(fit: Fit, verdict: Verdict) -> list[str]:
+    """The verdict's messages, for a run with the user's own steps."""
+    remedy = "Change --step, or leave out --batch and --step."
+    if not (fit.root.converged or fit.interrupted):
+        return [f"The iteration did not settle, so the given steps may not suit the game. {remedy}", *verdict.messages]
+    if verdict.uncertainty and fit.average is not None:
+        varying = verdict.uncertainty.propagation.varying(verdict.uncertainty.standard_error**2)
+        lag = np.max(np.abs(fit.average - fit.w)[varying] / verdict.uncertainty.standard_error[varying], initial=0)
+        if lag > 20:
+            note = f"The plain average is {lag:,.0f} standard errors from the finished estimate: the steps suit the game badly."
+            return [*verdict.messages, note]
+    return verdict.messages
 
 
 def why_not_converged(root: Root) -> str:

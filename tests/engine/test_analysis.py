@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from engine_checks import POSITIVE, alone, assert_right, box, holds, normal, solve
 from scipy import stats
 
 import equilib
+from engine_checks import POSITIVE, alone, assert_right, box, holds, normal, solve
 from equilib import Game
 
 # Each firm makes (demand - 2 * own cost + other cost) / 3.

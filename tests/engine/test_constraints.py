@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from engine_checks import POSITIVE, alone, assert_right, box, normal, solve
 from scipy.optimize import linprog
 
 import equilib
+from engine_checks import POSITIVE, alone, assert_right, box, normal, solve
 from equilib import Game
 
 LOSS = "sum((x - [3, 1])**2) / 2 + x[0] * x[1] / 4 + dot(z, x)"
@@ -98,6 +98,11 @@ def test_a_game_without_noise_is_solved_to_machine_precision():
     assert result.equilibrium == pytest.approx(np.full(4, 3 / 16), rel=1e-14, abs=0)
     assert not result.standard_error.any()
     assert not result.covariance.any()
+
+
+def test_a_linear_loss_that_ignores_a_component():
+    result = solve(alone(size=2, loss="-3 * x[1]", set=[{"kind": "box", "upper": 5}, {"kind": "ball"}]))
+    assert result.equilibrium == pytest.approx([0, 1], abs=1e-13)
 
 
 def test_entropy_keeps_off_the_boundary():

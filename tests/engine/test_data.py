@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from engine_checks import POSITIVE, alone, holds, normal, solve
 from scipy.signal import lfilter
 
+from engine_checks import POSITIVE, alone, holds, normal, solve
 from equilib import Game
 
 

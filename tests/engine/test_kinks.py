@@ -2,10 +2,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from engine_checks import POSITIVE, alone, assert_right, box, coverage, holds, normal, solve
 from scipy import stats
 
 import equilib
+from engine_checks import POSITIVE, alone, assert_right, box, coverage, holds, normal, solve
 from equilib import Game
 
 UNIFORM = {"kind": "uniform", "low": 0, "high": 100}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engine_checks import assert_right, coverage, holds, solve
-from known_games import SETS, TERMS, known_game
 
 import equilib
+from engine_checks import assert_right, coverage, holds, solve
+from known_games import SETS, TERMS, known_game
 
 FOLDER = Path(__file__).parents[1] / "cases"
 CASES = {path.stem: json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))}

@@ -4,9 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from engine_checks import POSITIVE, alone, assert_right, holds, normal, solve
 
 import equilib
+from engine_checks import POSITIVE, alone, assert_right, holds, normal, solve
 from equilib import Game
 
 

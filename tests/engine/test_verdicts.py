@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from engine_checks import POSITIVE, alone, assert_right, box, coverage, holds, normal, solve
 from scipy.optimize import brentq
 
 import equilib
+from engine_checks import POSITIVE, alone, assert_right, box, coverage, holds, normal, solve
 from equilib import Game
 
 WELLS = "(x**2 - 1)**2 + 0.3 * x + z * x"
@@ -126,6 +126,10 @@ def test_a_bound_within_the_error(slack):
     shift = slack / 4000**0.5
     game = alone(normal(size=2), size=2, gradient=f"[[1, 0], [3, 1]] @ x - [{shift}, 2] + z", set=POSITIVE)
     assert coverage(game, [max(shift, 0), 2 - 3 * max(shift, 0)], runs=50).min() >= 0.86
+
+
+def test_a_barely_binding_bound_on_the_only_coordinate():
+    assert coverage(alone(normal(0.01), loss="x**2 / 2 - z * x", set=POSITIVE), 0.01, runs=20, samples=2000) >= 0.85
 
 
 def test_a_shadow_price_near_zero_has_an_interval_that_reaches_it():
