@@ -35,7 +35,7 @@ def write_report(findings: Findings, path: Path, *games: Game | None, command: s
 <style>{files(__package__).joinpath("report.css").read_text(encoding="utf-8")}</style>
 </head>
 <body>
-<header><p class="kind">{heading}</p><h1>{title}</h1></header>
+<header><p class="kind">equilib {findings.command}</p><h1>{title}</h1></header>
 <section id="verdict">{to_html(summary)}</section>
 <section id="charts">{figures}</section>
 <section id="figures"><h2>The figures</h2>{to_html(details_of(findings))}</section>

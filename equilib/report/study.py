@@ -25,19 +25,29 @@ def summary(study: Study) -> Page:
     if study.status != "ok":
         return [Paragraph(f"The study failed or is incomplete. (status: {study.status})", "bad"), how]
     intervals = f"The {100 * study.level:g}% intervals"
-    if short := [study.names[k] for k in np.flatnonzero(study.coverage < least_by_chance(study))]:
+    least_allowed = least_by_chance(study)
+    short = [
+        name if quantity == "strategy" else f"{name} ({heading(quantity).lower()})"
+        for quantity, figures in _figures(study).items()
+        for group in figures
+        for name, _, values in group.rows()
+        if values[0] < least_allowed
+    ]
+    if short:
         return [Paragraph(f"{intervals} miss more often than chance explains, for {listed(short)}.", "bad"), how]
     least, most = percent(study.coverage.min()), percent(study.coverage.max())
     span = least if least == most else f"{least} to {most}"
-    return [Paragraph(f"{intervals} keep their promise: they held the reference in {span} of the runs.", "good"), how]
+    words = f"{intervals} held the reference in {span} of the runs: no sign that they are too narrow."
+    return [Paragraph(words, "good"), how]
 
 
 def least_by_chance(study: Study) -> float:
-    """With valid intervals, one study in a hundred has a coordinate whose coverage is below this."""
+    """With valid intervals, one study in a hundred has a figure whose coverage is below this."""
     from scipy.special import bdtr
 
     chances = bdtr(np.arange(study.runs + 1), study.runs, study.level)
-    return int(np.searchsorted(chances, _FALSE_ALARMS / len(study.names))) / study.runs
+    count = sum(len(group.values) for figures in _figures(study).values() for group in figures)
+    return int(np.searchsorted(chances, _FALSE_ALARMS / count)) / study.runs
 
 
 def details(study: Study) -> Page:

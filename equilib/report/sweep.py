@@ -24,7 +24,7 @@ def summary(sweep: Sweep) -> Page:
         verdict = Paragraph(f"Found an equilibrium at each of {count:,} points.", "good")
     else:
         verdict = Paragraph(f"{count - good:,} of {count:,} points are not ok: do not rely on those.", "bad")
-    first = next(filter(None, sweep.results))
+    first = max(filter(None, sweep.results), key=lambda result: result.status == "ok")
     return [verdict, Paragraph(f"Varying {' and '.join(sweep.parameters)}. {solution.settings(first)}")]
 
 

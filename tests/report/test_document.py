@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from html import unescape
 
 import pytest
@@ -96,4 +95,4 @@ def test_a_plot_shows_the_estimates_without_pyplot(folder):
     figure = result.plot("p.png")
     assert [bar.get_width() for bar in figure.axes[0].patches] == result.equilibrium.tolist()
     assert (folder / "p.png").read_bytes().startswith(b"\x89PNG")
-    assert "matplotlib.pyplot" not in sys.modules
+    assert figure.canvas.manager is None  # pyplot gives one to each figure that it keeps

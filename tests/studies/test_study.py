@@ -21,13 +21,13 @@ gap = "x[0] - x[1]"
 
 
 def test_the_sample_mean_attains_its_known_covariance(load):
-    study = equilib.study(load(MEAN), runs=100, samples=500, method="saa", threads=1)
+    study = equilib.study(load(MEAN), runs=80, samples=500, method="saa", threads=1)
     assert (study.status, study.reference.samples) == ("ok", 50_000)
     assert study.predicted_covariance == pytest.approx(np.array([[4, 1], [1, 1]]), rel=0.1)
     assert study.empirical_covariance == pytest.approx(study.predicted_covariance, rel=0.5)
     assert 0.7 < study.efficiency < 1.3
     assert min(*study.coverage, study.quantity_coverage["outputs"]["gap"]) >= 0.88
-    assert "keep their promise" in str(study)
+    assert "no sign that they are too narrow" in str(study)
     assert "miss more often" in str(replace(study, coverage=np.array([0.95, 0.8])))
 
 

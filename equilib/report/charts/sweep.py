@@ -31,7 +31,7 @@ def charts(sweep: Sweep) -> Iterator[Chart]:
     for title, groups in panels(figures, join_strategies=False):
         for group in groups:
             if len(group.values) <= 2:
-                captions = group.captions() if len(groups) > 1 or group.shape else [title]
+                captions = [f"{title}: {name}" for name in group.captions()] if groups[1:] or group.shape else [title]
                 single += zip(captions, group.values, strict=True)
             else:  # a mean has no interval without the covariance
                 mean = np.ma.masked_invalid(group.values).mean(axis=0).filled(np.nan).reshape(-1, 4)
