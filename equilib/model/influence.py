@@ -6,6 +6,7 @@ over a group is one hub and not a clique, and the graph is as large as one evalu
 
 import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,8 +45,9 @@ class Influence:
         on_a_path = _reached(self._graph, members) & _reached(self._reversed, members + self._count)
         edges = self._graph.tocoo()
         kept = on_a_path[edges.row] & on_a_path[edges.col]
-        links = [(edges.row[kept], edges.col[kept]), (members, members + self._count)]
-        return np.asarray(connected_components(_adjacency(links, len(on_a_path)), directed=False)[1][members])
+        links = [(edges.row[kept].astype(np.intp), edges.col[kept].astype(np.intp)), (members, members + self._count)]
+        _, labels = connected_components(_adjacency(links, len(on_a_path)), directed=False)
+        return labels[members].astype(np.intp)
 
 
 def _adjacency(edges: Edges, size: int) -> "csr_array[np.float64]":
@@ -58,7 +60,8 @@ def _reached(graph: "csr_array[np.float64]", starts: Vertices) -> NDArray[np.boo
     size, edges = graph.shape[0], graph.nnz + len(starts)
     rows = (np.ones(edges), np.append(graph.indices, starts), np.append(graph.indptr, edges))
     reached = np.zeros(size + 1, dtype=bool)
-    reached[breadth_first_order(csr_array(rows, shape=(size + 1, size + 1)), size, return_predecessors=False)] = True
+    extended: Any = csr_array(rows, shape=(size + 1, size + 1))
+    reached[breadth_first_order(extended, size, return_predecessors=False)] = True
     return reached[:size]
 
 

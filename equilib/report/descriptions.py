@@ -5,6 +5,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
 
+from equilib.contracts import Count
 from equilib.registry import CATEGORIES, Registry
 from equilib.report.page import Page, Paragraph, Table, listed
 
@@ -77,7 +78,8 @@ def _fields(cls: type) -> str:
             return f"{field.name} = {str(field.default).lower() if isinstance(field.default, bool) else field.default}"
         return f"[{field.name}]"
 
-    fields = sorted(inspect.signature(cls).parameters.values(), key=lambda field: field.default is not field.empty)
+    given = (field for field in inspect.signature(cls).parameters.values() if field.annotation not in (Count, "Count"))
+    fields = sorted(given, key=lambda field: field.default is not field.empty)
     return ", ".join(map(spelt, fields))
 
 

@@ -28,7 +28,7 @@ def guesses(cls: type, given: Mapping[str, Any], count: int, size: int) -> Itera
     fields = {name: v for name, v in given.items() if not (wanted.get(name) is Role.INPUT and isinstance(v, str))}
     start = None if "start" in wanted else fields.pop("start", None)
     absent = {name: default for name, (_, default) in declared_fields(cls).items() if name not in fields}
-    required = [name for name, default in absent.items() if default is REQUIRED]
+    required = [name for name, default in absent.items() if default is REQUIRED and wanted[name] is not Role.COUNT]
     if hard := [name for name in required if not _forms(wanted[name], 1.0, 1)]:
         raise SkipTest(f"no value can be guessed for {', '.join(hard)}. Give the class an `example`.")
     optional = [name for name, default in absent.items() if default is None and _forms(wanted[name], 1.0, 1)]

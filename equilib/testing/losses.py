@@ -117,7 +117,7 @@ class LossSubject(Subject):
         y = x.copy()
         y[place] = choice
         losses = self._call("value", y, self._z) if "value" in self._methods else self._call("deviation", x, self._z, y)
-        return losses[:, *place[: len(self._members)]]
+        return losses[:, place[0]] if self._members else losses
 
     def _call(self, method: str, x: Array, z: Batch, y: Array | None = None) -> Array:
         samples = max(map(len, z.values()), default=1)

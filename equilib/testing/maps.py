@@ -156,4 +156,4 @@ class PenaltySubject(_MapSubject):
 
     @cached_property
     def _subgradients(self) -> Array:
-        return (self._y - self._x) / self._steps
+        return np.asarray((self._y - self._x) / self._steps)

@@ -40,10 +40,10 @@ class Logit(Market):
 
     def deviation(self, y: Array, x: Array, z: Inputs) -> Array:
         weights, elsewhere, best = self._weights(x, z)
-        rest = self._of_other_members(self._by_firm(weights, x), x) + self._by_firm(elsewhere, x)
+        rest = self._of_other_members(self._by_firm(weights, x)) + self._by_firm(elsewhere, x)
         own = np.exp(np.minimum(z.quality - z.sensitivity * y - best, _LARGEST_EXPONENT))
         losses = self._by_firm(own * (z.cost - y), x) / (self._by_firm(own, x) + rest)
-        return self._by_firm(z.consumers, x) * losses
+        return np.asarray(self._by_firm(z.consumers, x) * losses)
 
     def _weights(self, x: Array, z: Inputs) -> tuple[Array, Array, Array]:
         """The exponentials of utility, for each product and for all other choices, relative to the best utility."""
@@ -60,7 +60,7 @@ class Logit(Market):
             return z.outside
         price, quality, sensitivity = (a.reshape(len(a), -1) for a in (z.rival_price, z.rival_quality, z.sensitivity))
         rivals = np.logaddexp.reduce(quality - sensitivity * price, axis=1)
-        return np.logaddexp(z.outside, rivals.reshape(-1, *z.outside.shape[1:]))
+        return np.asarray(np.logaddexp(z.outside, rivals.reshape(-1, *z.outside.shape[1:])))
 
 
 def _over_products(amounts: Array, combine: np.ufunc = np.add) -> Array:

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from equilib import Array, Inputs, ScenarioError, Shape
+from equilib import Array, Count, Inputs, ScenarioError, Shape
 
 
 @dataclass(frozen=True, kw_only=True)
 class Market(ABC):
-    """A strategy's first axis runs over competing firms, and any second one over each firm's products or markets."""
+    """A player's `count` is its competing firms, and its `size` each firm's products or markets."""
 
-    single: bool = False  # the player has a size and no count, so its only axis runs over products or markets
+    count: Count = 0
 
     positive: ClassVar[tuple[str, ...]] = ()
     nonnegative: ClassVar[tuple[str, ...]] = ()
@@ -21,8 +21,6 @@ class Market(ABC):
 
     def validate(self, shape: Shape) -> None:
         """Checks the fields that are given as numbers. A formula has no value yet."""
-        if self.single and len(shape) > 1:
-            raise ScenarioError("is for a player without a count. Remove it.", "single")
         for name, given in vars(self).items():
             if (value := np.asarray(given)).dtype.kind not in "iuf":
                 continue
@@ -39,16 +37,13 @@ class Market(ABC):
     @abstractmethod
     def deviation(self, y: Array, x: Array, z: Inputs) -> Array: ...
 
-    def _is_group(self, x: Array) -> bool:
-        return x.ndim > 0 and not self.single
-
-    def _of_other_members(self, amounts: Array, x: Array) -> Any:
+    def _of_other_members(self, amounts: Array) -> Any:
         """For each member, the total of the others' amounts. These broadcast to `(samples, *x.shape)`."""
-        return amounts.sum(axis=1, keepdims=True) - amounts if self._is_group(x) else 0.0
+        return amounts.sum(axis=1, keepdims=True) - amounts if self.count else 0.0
 
     def _by_firm(self, amounts: Array, x: Array) -> Array:
         """Summed over each firm's products or markets."""
-        return np.asarray(amounts.sum(axis=-1)) if x.ndim > self._is_group(x) else amounts
+        return np.asarray(amounts.sum(axis=-1)) if x.ndim > bool(self.count) else amounts
 
 
 def _fits(field: Shape, strategy: Shape) -> bool:
@@ -66,7 +61,7 @@ class Aggregative(Market):
         return self._by_firm(self._loss(y, self._rivals(x, z), z), x)
 
     def _rivals(self, x: Array, z: Inputs) -> Array:
-        return np.asarray(self._of_other_members(self._pressure(x, z), x) + z.others)
+        return np.asarray(self._of_other_members(self._pressure(x, z)) + z.others)
 
     def _pressure(self, x: Array, z: Inputs) -> Array:
         """What each member adds to the total that its rivals feel, with the samples along the first axis."""
