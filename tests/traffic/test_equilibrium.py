@@ -57,7 +57,6 @@ def test_link_flows_are_isolated_though_route_flows_are_not(tmp_path):
     assert result.players["flow"].labels == ["1->2", "1->2 (2)", "2->3", "2->3 (2)"]
 
 
-@pytest.mark.xfail(reason="the solver measures an unused link on too fine a scale to see it slide")
 def test_tied_links_of_constant_time_are_not_isolated(tmp_path):
     with pytest.warns(equilib.EquilibWarning, match="not_isolated"):
         equilib.solve(game(tmp_path, [(1, 2, 1, 5, 0, 4)] * 2, {(1, 2): 8}))
