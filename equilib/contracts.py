@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from equilib.game import Game
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 Shape = tuple[int, ...]
 
 

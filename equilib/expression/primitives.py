@@ -33,7 +33,7 @@ def _ramp(t: Array) -> Array:
     return 0.5 + t * (0.75 - 0.25 * t * t)
 
 
-def _secant(up: Array, middle: Array, down: Array) -> Array:
+def secant(up: Array, middle: Array, down: Array) -> Array:
     """Half of a central difference; one-sided where the other side left the function's domain."""
     return np.where(np.isfinite(down), np.where(np.isfinite(up), (up - down) / 2, middle - down), up - middle)
 
@@ -62,7 +62,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "ramp": _ramp,  # a step smoothed over [-1, 1]
     "bump": lambda t: 0.75 * np.maximum(1.0 - t * t, 0.0),  # the slope of the ramp
     "finite": lambda a: np.where(np.isfinite(a), a, 0.0),
-    "secant": _secant,
+    "secant": secant,
 }
 
 

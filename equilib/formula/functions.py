@@ -11,8 +11,6 @@ from equilib.expression import ops
 from equilib.expression.nodes import Node, constant, literal, value_of
 from equilib.formula.networks import Neighbours, Network, Value, dense
 
-__all__ = ["FUNCTIONS", "TAKE_NETWORKS", "Network", "Value", "dense", "expected", "matmul"]
-
 
 def _fixed_matrix(value: Value) -> Any:
     if isinstance(value, Network):

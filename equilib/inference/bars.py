@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Indices
 from equilib.inference import curvature
 from equilib.inference.isolation import is_flat
 from equilib.inference.propagation import Propagation, plausible_errors
@@ -99,7 +99,7 @@ class Bars:
         return root.w if root.converged else None
 
     def _reach(
-        self, solve_with: Callable[[Array], Array | None], local: Local, which: Array, beyond: float = 1
+        self, solve_with: Callable[[Array], Array | None], local: Local, which: Indices, beyond: float = 1
     ) -> None:
         """Solves the game itself under the likeliest errors that would push these strategies to an interval's end.
 
@@ -125,4 +125,4 @@ class Bars:
 
 def _unbiased(offsets: Array, bias: Array) -> Array:
     """An estimate that tends to err one way needs more room on the other side."""
-    return offsets + np.stack([np.minimum(-bias, 0), np.maximum(-bias, 0)], axis=1)
+    return np.asarray(offsets + np.stack([np.minimum(-bias, 0), np.maximum(-bias, 0)], axis=1))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local, Move
 from equilib.linearise.system import System
@@ -16,7 +16,7 @@ _SMALL = 0.1
 _CHORD_STEPS = 12
 
 
-def crosses_a_corner(local: Local, probes: Array, moves: Array) -> Array:
+def crosses_a_corner(local: Local, probes: Array, moves: Array) -> Mask:
     """For each probe, whether a constraint starts or stops binding along it, forwards or backwards."""
     model, v = local.model, local.system.v[:, None]
     change = moves - local.steps[:, None] * (local.jacobian @ moves + probes)
@@ -75,7 +75,7 @@ def resolved(local: Local, probes: Array) -> Array:
     return x - local.w[:, None]
 
 
-def _by_chord_steps(local: Local, system: System, probes: Array) -> tuple[Array, Array]:
+def _by_chord_steps(local: Local, system: System, probes: Array) -> tuple[Array, Mask]:
     """Newton steps that all use one matrix: the solutions, and which of them were reached."""
     w, scale = local.w[:, None], local.scale[:, None]
     x, sizes = np.repeat(w, probes.shape[1], axis=1), []

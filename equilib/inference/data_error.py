@@ -17,19 +17,14 @@ _FEWEST_COSINES = 6
 
 
 def data_error(table: Table, propagation: Propagation) -> ErrorSource:
-    from scipy.fft import dct
-
-    length = min(table.rows, 4096 if propagation.is_dense else 128)
-    operator, own = (
-        np.broadcast_to(a, (len(a), length)) for a in propagation.direct(_series(table, propagation, length))
-    )
-    figures = propagation.figures(operator, own)
-    weights, freedom = _weights(figures, cosines := dct(figures, norm="ortho")[:, 1:])
-    variance = np.einsum("fk,fk->f", weights, cosines**2) / length
+    length = series_length(table, dense=propagation.is_dense)
+    errors = propagation.direct(row_means(table, propagation, length))
+    operator, own = (np.broadcast_to(a, (len(a), length)) for a in errors)
+    variance, freedom, weights = variance_of_mean(propagation.figures(operator, own))
     varying = propagation.varying(variance)
     slowest = varying[freedom[varying].argmin()] if len(varying) else 0
     used = weights[slowest] > 0
-    factor = (dct(operator, norm="ortho")[:, 1:] * np.sqrt(weights[slowest] / length))[:, used]
+    factor = (_cosines(operator) * np.sqrt(weights[slowest] / length))[:, used]
     problem = ""
     if len(varying) and freedom[slowest] < _LEAST_FREEDOM:
         problem = (
@@ -37,10 +32,15 @@ def data_error(table: Table, propagation: Propagation) -> ErrorSource:
             "closely, to give an interval for the population. Use a longer series, remove its trend, or set "
             "exact = true if these rows are the whole distribution."
         )
-    return ErrorSource(variance, np.maximum(freedom, 1), factor, problem)
+    return ErrorSource(variance, freedom, factor, problem)
 
 
-def _series(table: Table, propagation: Propagation, length: int) -> dict[Node, Array]:
+def series_length(table: Table, *, dense: bool) -> int:
+    """Averaging stretches of rows keeps the variance of their mean, and in a large game each costs a solve."""
+    return min(table.rows, 4096 if dense else 128)
+
+
+def row_means(table: Table, propagation: Propagation, length: int) -> dict[Node, Array]:
     """Each term's mean given the row, centred, and averaged over `length` consecutive stretches of rows."""
     model = propagation.model
     series = {term: np.zeros((*term.layout, 1, length)) for term in model.terms}
@@ -58,9 +58,21 @@ def _series(table: Table, propagation: Propagation, length: int) -> dict[Node, A
     for start in range(0, table.rows, stride):
         rows = as_values({node: column[start : start + stride] for node, column in table.columns.items()})
         for term, value in zip(terms, sums.tape(fixed | shared | rows), strict=True):
-            np.add.at(series[term], (..., stretch[start : start + stride]), value.mean(axis=-2, keepdims=True))
+            np.add.at(series[term].T, stretch[start : start + stride], value.mean(axis=-2, keepdims=True).T)
     means = {term: total / np.bincount(stretch) for term, total in series.items()}
     return {term: mean - mean.mean(axis=-1, keepdims=True) for term, mean in means.items()}
+
+
+def variance_of_mean(series: Array) -> tuple[Array, Array, Array]:
+    """For each row, a centred time series: that variance, its degrees of freedom, and the weights behind it."""
+    weights, freedom = _weights(series, cosines := _cosines(series))
+    return np.einsum("fk,fk->f", weights, cosines**2) / series.shape[1], np.maximum(freedom, 1), weights
+
+
+def _cosines(series: Array) -> Array:
+    from scipy.fft import dct
+
+    return np.asarray(dct(series, norm="ortho")[:, 1:])
 
 
 def _weights(series: Array, cosines: Array) -> tuple[Array, Array]:

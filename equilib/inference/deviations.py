@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local
 from equilib.model.inclusion import Block, Participant
@@ -22,7 +22,7 @@ _GROUPS = 8
 class Deviation:
     player: str
     gain: Array  # for each member; NaN where the loss is unknown
-    is_real: Array  # whether the gain is beyond rounding and sampling error
+    is_real: Mask  # whether the gain is beyond rounding and sampling error
     w: Array  # the unknowns, with the member who gains most at its better strategy
 
 
@@ -147,7 +147,7 @@ class _Search:
             feasible &= region.gap(candidates) <= 1e-13 * self.reach.max(axis=-1)
         return candidates, np.where(feasible, self._gains(candidates, self.screen), -np.inf)
 
-    def _confirmed(self, best: Array, sample: Sample, tolerance: Array) -> tuple[Array, Array]:
+    def _confirmed(self, best: Array, sample: Sample, tolerance: Array) -> tuple[Array, Mask]:
         """On a few samples, and only if the gain survives that, on all of them."""
         groups = [sample.part(*sample.spans[k::_GROUPS]) for k in range(min(_GROUPS, len(sample.spans)))]
         for parts in ([group.subsample(1000) for group in groups], groups)[self.player.loss_is_separable :]:
@@ -165,10 +165,9 @@ class _Search:
         local, is_alone = self.local, len(self.local.model.blocks) == len(self.local.model.players)
         free = np.abs(local.system.project(np.ones(len(self.w))) - 1) < 1e-9
         falls = free & (local.diagonal * local.steps < -1e-6) & (is_alone and local.jacobian.matrix is not None)
-        return Deviation(
-            self.block.name, np.full(len(self.x), np.nan), self.block.rows(falls[self.part]).any(axis=1), self.w
-        )
+        is_real = np.asarray(self.block.rows(falls[self.part]).any(axis=1))
+        return Deviation(self.block.name, np.full(len(self.x), np.nan), is_real, self.w)
 
 
 def _picked(candidates: Array, scores: Array) -> Array:
-    return candidates[scores.argmax(axis=0), np.arange(candidates.shape[1])]
+    return np.asarray(candidates[scores.argmax(axis=0), np.arange(candidates.shape[1])])

@@ -25,9 +25,8 @@ def flat_direction(root: Root) -> Array | None:
     v = root.w - local.steps * root.field(root.w)
     # A constraint with a price of zero holds nothing in place, so look on both sides of it.
     nudge = 1e-7 * local.scale * np.random.default_rng(1).uniform(0.5, 1.5, len(v))
-    is_weak = not np.allclose(
-        *(local.system_at(v + s * nudge).project(nudge.copy()) for s in (1, -1)), rtol=1e-3, atol=0
-    )
+    above, below = (local.system_at(v + side).project(nudge.copy()) for side in (nudge, -nudge))
+    is_weak = not np.allclose(above, below, rtol=1e-3, atol=0)
     for nearby in (v + nudge, v - nudge, v + nudge * np.resize([1, -1], len(v))) if is_weak else (v,):
         null = null_part(local, nearby)
         if not null[strategies].any():

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.fft import dct
 from scipy.special import stdtrit
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Indices, Mask
 from equilib.expression.nodes import Node
-from equilib.inference.data_error import _series, _weights
+from equilib.inference.data_error import row_means, series_length, variance_of_mean
 from equilib.inference.intervals import Uncertainty
 from equilib.inference.sensitivity import sensitivity
 from equilib.model.changes import current_value
@@ -30,8 +28,6 @@ _BATCHES_IF_LARGE = 128  # each costs an iterative solve
 _MOST_ESTIMATED = 64  # entries of a parameter, to pair their errors one by one
 _ROUNDING = 1e-11
 
-Mask = NDArray[np.bool_]
-
 
 @dataclass(frozen=True)
 class Side:
@@ -39,7 +35,7 @@ class Side:
 
     fit: Fit
     uncertainty: Uncertainty
-    rows: NDArray[np.int_]  # of the compared figures, among all its own
+    rows: Indices  # of the compared figures, among all its own
     figures: Estimate  # at those rows
 
     def influence(self, deviations: dict[Node, Array], columns: int) -> Array:
@@ -197,13 +193,12 @@ def _data(first: Side, second: Side) -> tuple[list[tuple[Array, Array]], Array]:
         return [], np.sqrt(first.variance("data")) + np.sqrt(second.variance("data"))
     sources = []
     for tables in zip(first.tables, second.tables, strict=True):
-        length = min(tables[0].rows, 4096 if _is_dense(first, second) else 128)
+        length = series_length(tables[0], dense=_is_dense(first, second))
         before, after = (
-            side.influence(_series(table, side.uncertainty.propagation, length), length)
+            side.influence(row_means(table, side.uncertainty.propagation, length), length)
             for side, table in zip((first, second), tables, strict=True)
         )
-        weights, freedom = _weights(after - before, cosines := dct(after - before, norm="ortho")[:, 1:])
-        sources.append((np.einsum("fk,fk->f", weights, cosines**2) / length, np.maximum(freedom, 1)))
+        sources.append(variance_of_mean(after - before)[:2])
     return sources, np.zeros(len(first.rows))
 
 

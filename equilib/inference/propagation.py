@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Indices
 from equilib.expression.nodes import Node
 from equilib.expression.tape import Values
 from equilib.linearise.field import Field
@@ -75,12 +75,12 @@ class Propagation:
         scale = np.concatenate([self.local.scale, self.slopes.magnitude(self.local.scale)])
         return np.where(variance < (1e-13 * scale) ** 2, 0.0, variance)
 
-    def varying(self, variance: Array) -> Array:
+    def varying(self, variance: Array) -> Indices:
         """Which strategies have a variance beyond rounding. The others are held by constraints."""
         strategies = slice(self.model.coordinates)
         relative = np.sqrt(variance[strategies]) / self.local.scale[strategies]
         held = self.local.system.project(np.random.default_rng(0).uniform(1, 2, len(self.w)))[strategies] == 0
-        return np.flatnonzero((relative > max(1e-4 * min(relative.max(), 1e-3), 1e-13)) & ~held)  # type: ignore[return-value]
+        return np.flatnonzero((relative > max(1e-4 * min(relative.max(), 1e-3), 1e-13)) & ~held)
 
 
 def plausible_errors(factor: Array, count: int) -> Array:

@@ -164,10 +164,7 @@ def _missed_variance(fit: Fit, powers: _Powers, batch: int) -> bool:
 
 
 def _heavy_tails(propagation: Propagation, powers: _Powers) -> str:
-    model, advice = (
-        propagation.model,
-        "Draw more samples if such values are merely rare; else lighten the noise's tails.",
-    )
+    model = propagation.model
     for term in model.operator.terms:
         if (law := model.noise.laws.get(term.args[0])) and law.moments <= 2:
             return (
@@ -181,4 +178,7 @@ def _heavy_tails(propagation: Propagation, powers: _Powers) -> str:
     if not (heavy.sum() > 0.05 * len(heavy) or (propagation.is_dense and (heavy & (shares > 0.35)).any())):
         return ""
     name = model.names[varying[shares.argmax()]]
-    return f"The tails are too heavy for an interval: one sample holds {shares.max():.0%} of the variance of {name}. {advice}"
+    return (
+        f"The tails are too heavy for an interval: one sample holds {shares.max():.0%} of the variance of {name}. "
+        "Draw more samples if such values are merely rare; else lighten the noise's tails."
+    )

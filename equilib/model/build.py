@@ -109,8 +109,9 @@ class _Builder:
 
     def _check_named_formulas(self, choosers: list[Chooser]) -> None:
         """So that a fault is reported under the formula's own key, even if nothing uses it."""
+        for_groups_only = [NeedsGroupError] if any(chooser.count for chooser in choosers) else []
         for name in self.game.formulas:
-            with located(f"formulas.{name}"), suppress(NeedsGroupError if any(c.count for c in choosers) else ()):
+            with located(f"formulas.{name}"), suppress(*for_groups_only):
                 self.scope.translator().lookup(name)
 
     def _player(self, chooser: Chooser) -> tuple[Participant, Block, Node, Node]:
@@ -146,7 +147,7 @@ class _Builder:
         return participant, block, chooser.settled(force), chooser.settled(ops.add(push, *multipliers))
 
     def _pieces(self, player: Player, chooser: Chooser) -> dict[str, PluginProximal]:
-        given = {}
+        given: dict[str, Any] = {}
         for key in ("set", "penalty"):
             if isinstance(value := getattr(player, key), list | tuple) and key == "set":
                 given |= {f"set[{k}]": one for k, one in enumerate(value)}

@@ -97,7 +97,8 @@ def bind(category: str, given: Any, scope: Scope, where: str, count: int = 0, si
     declared = declared_fields(cls)
     for name in fields.keys() - declared.keys():
         raise ScenarioError(unknown(f"field of {kind}", name, declared), name)
-    values, by_row, one_by_one, inputs = {}, set(), set(), {}
+    values: dict[str, Any] = {}
+    by_row, one_by_one, inputs = set(), set(), {}
     for name, (annotation, default) in declared.items():
         value, wanted = fields.get(name, default), _meaning(annotation)
         with located(name):

@@ -5,7 +5,7 @@
 - The slope of `max(u, 0)` becomes a weight in [0, 1] with operator `-u`, and that of `norm(u)` a point in a ball.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -66,7 +66,7 @@ class HiddenPlayers:
 
         return dict(zip(roots, ops.rewrite(roots, smoothed), strict=True))
 
-    def _standard(self, table: dict[str, object], like: Node, owner: Chooser) -> Proximal:
+    def _standard(self, table: Mapping[str, object], like: Node, owner: Chooser) -> Proximal:
         bound = bind("set", table, self.scope, owner.name, owner.count, like.size)
         return PluginProximal(bound, max(owner.count, 1), like.size, is_set=True)
 

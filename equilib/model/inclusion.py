@@ -7,9 +7,10 @@ further sets, and kinks. Arrays of unknowns have shape `(dimension,)`, or `(dime
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from equilib.contracts import Array
 from equilib.expression import ops
@@ -40,7 +41,7 @@ class Block:
     owner: str = ""  # the player to whom a hidden block belongs; none for a shared constraint
     piece: str = ""  # the key of the set or penalty that its map stands for
 
-    def rows(self, part: Array) -> Array:
+    def rows(self, part: NDArray[Any]) -> NDArray[Any]:
         """Its part of `w` as `(members, size)`, or `(points, members, size)`."""
         return part.T.reshape(*part.shape[1:], self.members, -1)
 
@@ -127,12 +128,12 @@ class Model:
 
     @property
     def dimension(self) -> int:
-        return self.slices[-1].stop
+        return int(self.slices[-1].stop)
 
     @property
     def coordinates(self) -> int:
         """How many of the unknowns are strategies."""
-        return self.slices[len(self.players) - 1].stop
+        return int(self.slices[len(self.players) - 1].stop)
 
     @cached_property
     def names(self) -> list[str]:

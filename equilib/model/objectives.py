@@ -14,6 +14,7 @@ from equilib.expression import ops
 from equilib.expression.derivatives import gradient
 from equilib.expression.deviation import Deviation
 from equilib.expression.nodes import Node, variable, walk
+from equilib.expression.primitives import secant
 from equilib.model.fields import Bound, validated_instance
 
 
@@ -172,7 +173,7 @@ class _PluginLoss:
             move = np.zeros_like(x)
             move[..., *component] = width[..., *component]
             up, down = (self.deviation(y, x, z, samples) for y in (x + move, x - move))
-            slopes[..., *component] = ops.ELEMENTWISE["secant"](up, middle, down) / width[..., *component]
+            slopes[..., *component] = secant(up, middle, down) / width[..., *component]
         return slopes
 
 

@@ -8,13 +8,12 @@ from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from equilib.contracts import Array, LowRank
+from equilib.contracts import Array, LowRank, Mask
 from equilib.errors import ScenarioError
 from equilib.model.fields import Bound, validated_instance
 
-Masks = dict[str, NDArray[np.bool_]]
+Masks = dict[str, Mask]
 
 _DIFFERENCE = 1e-6
 _LARGEST_DIFFERENCED = 500  # above this size a plugin's derivative is applied, never formed
@@ -104,7 +103,7 @@ class PluginProximal(Proximal):
         def apply(v: Array) -> Array:
             length = np.maximum(np.abs(v).max(axis=-1, keepdims=True), 1e-300)
             move = width * (v / length)
-            return (self(y + move, step) - self(y - move, step)) / (2 * width) * length
+            return np.asarray((self(y + move, step) - self(y - move, step)) / (2 * width) * length)
 
         if self.separable:
             return LowRank(_snapped(apply(np.ones_like(y))))
@@ -120,7 +119,7 @@ class PluginProximal(Proximal):
             return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         probe = np.random.default_rng(0).uniform(1, 2, y.shape)
         stopped = np.abs(self.derivative(y, step).apply(probe) - probe) > 1e-6
-        return {self.bound.kind: stopped if self.separable else stopped.any(axis=-1)}
+        return {self.bound.kind: stopped if self.separable else np.asarray(stopped.any(axis=-1))}
 
     def interior(self) -> Array | None:
         if not hasattr(self.instances[0], "interior"):

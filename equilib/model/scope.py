@@ -9,7 +9,7 @@ from equilib import limits
 from equilib.errors import ScenarioError, located
 from equilib.expression.nodes import Node, constant, value_of, walk
 from equilib.files import resolve_parameter
-from equilib.formula.functions import Network, Value
+from equilib.formula.networks import Network, Value
 from equilib.formula.translate import Translator
 from equilib.game import Game
 from equilib.registry import load_registry
@@ -43,8 +43,8 @@ class Scope:
         if isinstance(parameter.value, str):
             self._formulas[name] = parameter.value
         else:
-            is_array = isinstance(parameter.value, np.ndarray)
-            self.values[name] = constant(parameter.value) if is_array else Network(parameter.value)
+            value = parameter.value
+            self.values[name] = constant(value) if isinstance(value, np.ndarray) else Network(value)
         if parameter.standard_error is not None:
             self.standard_errors[name] = parameter.standard_error
         if parameter.labels:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.expression.nodes import Node
 from equilib.linearise.field import Field
 from equilib.linearise.jumps import largest_jump
@@ -21,7 +21,7 @@ from equilib.solvers.newton import Root, find_root
 _NARROWEST = 1e-5  # of a ramp's first width; the rest of the way is extrapolated
 
 
-def atoms_at(root: Root, sample: Sample) -> dict[Node, Array]:
+def atoms_at(root: Root, sample: Sample) -> dict[Node, Mask]:
     """For each kink of a formula, where its steps are too tall to pass for a slope beside the statistical error."""
     model = root.field.model
     near = windows(model, root.field.sample, root.w)

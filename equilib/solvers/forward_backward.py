@@ -37,7 +37,7 @@ def stable_steps(local: Local) -> Array:
     for _ in range(6):
         u = local.steps * (local.jacobian @ (u * local.scale)) / local.scale / (np.linalg.norm(u) or 1.0)
         growth.append(np.linalg.norm(u))
-    return local.steps / max(np.sqrt(growth[-1] * growth[-2]), 1.0)  # type: ignore[no-any-return]
+    return local.steps / max(np.sqrt(growth[-1] * growth[-2]), 1.0)
 
 
 def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], None]) -> Fit:

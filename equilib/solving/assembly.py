@@ -135,13 +135,9 @@ def _clip_to_sets(model: Model, interval: Array) -> None:
 
 def _uniqueness(others: int, starts: int) -> Condition:
     if others:
-        return Condition(
-            False, f"{others + 1} equilibria were found. The error bars are for the first; start picks another."
-        )
-    return Condition(
-        None,
-        f"No other equilibrium turned up from {starts} start{'s' * (starts > 1)}, which does not prove that there is none.",
-    )
+        return Condition(False, f"{others + 1} equilibria were found. The error bars are for the first.")
+    tried = "the one start" if starts == 1 else f"{starts} starts"
+    return Condition(None, f"No other equilibrium turned up from {tried}, which does not prove that there is none.")
 
 
 def _active(local: Local) -> list[str]:

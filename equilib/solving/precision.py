@@ -36,8 +36,8 @@ def to_precision(run: Callable[[int], Solution], precision: float) -> Solution:
             )
             return _refused(
                 solution,
-                f"No number of samples gives a precision of {precision:g}: {result.names[worst]} has a standard error of "
-                f"{floor[worst]:.3g} from {source} alone. Ask for less, or get {remedy}.",
+                f"No number of samples gives a precision of {precision:g}: {result.names[worst]} has a standard "
+                f"error of {floor[worst]:.3g} from {source} alone. Ask for less, or get {remedy}.",
             )
         growth = 1.1 * np.max(result.error_parts["sampling"] ** 2 / (precision**2 - floor**2))
         is_sobol = isinstance(solution.fit.sample.noise, SobolNoise)

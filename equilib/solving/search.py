@@ -45,7 +45,8 @@ def search(model: Model, sample: Sample, options: Options, start: Array | None =
 
 
 def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
-    model, roots = field.model, []
+    model = field.model
+    roots: list[Root] = []
     attempts = [_coarse_then_fine(field, start)]
     # The default start is of order one, which in small units may be far enough out to overflow.
     for factor in (1e-3, 1e-6, 1e3, 1e-9):

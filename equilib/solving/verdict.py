@@ -60,7 +60,7 @@ def steps_advice(fit: Fit, verdict: Verdict) -> list[str]:
         varying = verdict.uncertainty.propagation.varying(verdict.uncertainty.standard_error**2)
         lag = np.max(np.abs(fit.average - fit.w)[varying] / verdict.uncertainty.standard_error[varying], initial=0)
         if lag > 20:
-            note = f"The plain average is {lag:,.0f} standard errors from the finished estimate: the steps suit the game badly."
+            note = f"With these steps the plain average is {lag:,.0f} standard errors from the finished estimate."
             return [*verdict.messages, note]
     return verdict.messages
 

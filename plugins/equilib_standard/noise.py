@@ -16,7 +16,6 @@ from equilib_standard.fields import (
     require_nonnegative,
     require_positive,
 )
-from equilib_standard.geometry import ratio
 from equilib_standard.sampler import Compiled, Sampler, gamma_terms, kernels
 
 CORRELATION_TOLERANCE = 1e-9
@@ -27,7 +26,7 @@ class Normal(Compiled):
     """Gaussian, with `sd` for independent entries or `cov` along the last axis."""
 
     mean: Array = ZERO
-    sd: Array | None = None
+    sd: Array = ONE
     cov: Array | None = None
 
     @property
@@ -35,19 +34,19 @@ class Normal(Compiled):
         if self.cov is not None:
             return (*np.shape(self.mean)[:-1], *self.cov.shape[:1])
         try:
-            return np.broadcast_shapes(np.shape(self.mean), np.shape(self._sd))
+            return np.broadcast_shapes(np.shape(self.mean), np.shape(self.sd))
         except ValueError:
-            raise ScenarioError(f"has shape {self._sd.shape}, but `mean` has {self.mean.shape}.", "sd") from None
+            raise ScenarioError(f"has shape {self.sd.shape}, but `mean` has {self.mean.shape}.", "sd") from None
 
     def validate(self, shape: Shape) -> None:
         require_finite(mean=self.mean)
-        require_nonnegative(sd=self._sd)
+        require_nonnegative(sd=self.sd)
         if self.cov is not None:
-            if self.sd is not None:
+            if np.any(self.sd != 1):
                 raise ScenarioError("give `sd` or `cov`, not both.", "cov")
             if shape[-1:] != self._factor.shape[:1]:
                 raise ScenarioError(f"has {len(self.cov)} rows, but one draw has shape {shape}. Match `size`.", "cov")
-        require_fit(shape, mean=self.mean, sd=self._sd)
+        require_fit(shape, mean=self.mean, sd=self.sd)
 
     def sample(self, rng: Generator, shape: Shape) -> Array:
         draws = self._sampler(rng, shape)
@@ -56,45 +55,17 @@ class Normal(Compiled):
     def quantile(self, u: Array) -> Array:
         from scipy.special import ndtri
 
-        return self.mean + self._sd * ndtri(u) if self.cov is None else self._correlate(ndtri(u))
+        return self.mean + self.sd * ndtri(u) if self.cov is None else self._correlate(ndtri(u))
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler("normal", self.mean if self.cov is None else 0.0, self._sd)
+        return Sampler("normal", self.mean if self.cov is None else 0.0, self.sd)
 
     def _correlate(self, standard: Array) -> Array:
         draws = standard.reshape(-1, len(self._factor)) @ self._factor
         mean = np.full(standard.shape[1:], self.mean, dtype=float).ravel()
         kernels().add_to_rows(draws.reshape(-1, len(mean)), mean)
         return draws.reshape(standard.shape)
-
-    @property
-    def _sd(self) -> Array:
-        return ONE if self.sd is None else self.sd
-
-    @cached_property
-    def _factor(self) -> Array:
-        return _covariance_factor(np.asarray(self.cov))
-
-
-def _covariance_factor(cov: Array) -> Array:
-    """A matrix with `factor.T @ factor == cov`. The checks are on correlations, so that units do not matter."""
-    if cov.ndim != 2 or cov.shape[0] != cov.shape[1] or not cov.size:
-        raise ScenarioError(f"must be a square matrix, but has shape {cov.shape}. For single entries use `sd`.", "cov")
-    require_finite(cov=cov)
-    require(cov.diagonal() >= 0, "at least 0 on its diagonal", "cov", cov.diagonal())
-    sd = np.sqrt(cov.diagonal())
-    scale = np.outer(sd, sd)
-    if len(uneven := np.argwhere(np.abs(cov - cov.T) > CORRELATION_TOLERANCE * scale)):
-        row, column = uneven[0]
-        raise ScenarioError(f"must be symmetric, but entries [{row}, {column}] and [{column}, {row}] differ.", "cov")
-    variances, axes = np.linalg.eigh(ratio(cov, scale))
-    if variances[0] < -CORRELATION_TOLERANCE or cov[scale == 0].any():
-        problem = "must be positive semidefinite, but gives some combination a negative variance. Check its entries."
-        raise ScenarioError(problem, "cov")
-    variances[variances < 4 * len(cov) * np.finfo(float).eps * variances[-1]] = 0
-    # The symmetric root is continuous in cov, so nearby scenarios share their draws; eigenvectors alone are not.
-    return np.asarray((axes * np.sqrt(variances)) @ axes.T * sd)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import CenteredNorm
 
-from equilib.formula.functions import Network
+from equilib.formula.networks import Network
 from equilib.game import Game
 from equilib.model.scope import Scope
 from equilib.report.charts.drawing import GREY, Chart, plain

@@ -1,0 +1,116 @@
+"""How often the intervals hold the truth: `python benchmarks/intervals.py [games] [series] [sobol]`."""
+
+import argparse
+import tempfile
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+from known_games import TERMS, known_game
+from scipy.signal import lfilter
+from scipy.special import lambertw
+
+import equilib
+from equilib import Game, Player
+
+
+def solve(game, **options):
+    with warnings.catch_warnings(action="ignore", category=equilib.EquilibWarning):
+        return equilib.solve(game, threads=1, **options)
+
+
+def holds(result, truth, slack=0.0):
+    return (result.interval[:, 0] - slack <= truth) & (truth <= result.interval[:, 1] + slack)
+
+
+def for_seeds(function, count):
+    return Parallel(n_jobs=-1)(delayed(function)(seed) for seed in range(count))
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*titles):
+    print()
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def one_game(seed):
+    known = known_game(seed)
+    result, varies = solve(known.game, samples=100_000, seed=seed), known.varies
+    hits = holds(result, known.equilibrium, 1e-9 * known.units)
+    errors = np.abs(result.equilibrium - known.equilibrium)[varies] / result.standard_error[varies]
+    return known.term, result.status, hits[varies], hits[~varies], errors
+
+
+def games(count=1000):
+    """Random games: every kind of set, units from 1e-6 to 1e6, condition up to 1e4, kinks and far starts."""
+    runs = for_seeds(one_game, count)
+    print_header("Loss", "Games", "ok", "Coverage", "Worst error, in standard errors", "Coverage where held fixed")
+    for term in (*TERMS, "all"):
+        chosen = [run for run in runs if term in (run[0], "all")]
+        good = [run for run in chosen if run[1] == "ok"]
+        free, fixed, errors = (np.concatenate([run[k] for run in good]) for k in (2, 3, 4))
+        shares = (len(good) / len(chosen), free.mean())
+        print_row(
+            term, len(chosen), *(f"{share:.1%}" for share in shares), f"{errors.max():.1f}", f"{fixed.mean():.1%}"
+        )
+    print("\nStatuses:", dict(Counter(run[1] for run in runs)))
+    print("Seeds not ok:", [seed for seed, run in enumerate(runs) if run[1] != "ok"])
+
+
+def one_series(seed, rho=0.7, rows=1500):
+    shocks = np.random.default_rng(seed).standard_normal(rows + 500)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "demand.csv"
+        np.savetxt(file, 12 + lfilter([1], [1, -rho], shocks)[500:], header="demand", comments="")
+        noise = {"demand": {"kind": "data", "file": str(file), "column": "demand"}}
+        firms = Player(count=2, payoff="(demand - sum(firm) - [1, 2][i]) * firm[i]", set={"kind": "box", "lower": 0})
+        return holds(solve(Game(noise=noise, players={"firm": firms}), samples=100_000, seed=seed), [4, 3])
+
+
+def series(count=300):
+    """A duopoly whose demand is a synthetic AR(1) series. The truth is the population's equilibrium."""
+    print_header("AR(1) coefficient", "Rows", "Series", "Coverage")
+    for rho in (0.7, 0.95):
+        print_row(rho, 1500, count, f"{np.mean(for_seeds(lambda seed, rho=rho: one_series(seed, rho), count)):.1%}")
+
+
+def nonlinear_games():
+    positive, uniform = {"kind": "box", "lower": 0}, {"kind": "uniform", "low": 0, "high": 1}
+    prize = {"prize": {"kind": "lognormal", "mu": -0.125, "sigma": 0.5}, "cost": uniform | {"size": 3}}
+    contest = Player(count=3, payoff="prize * x[i] / sum(x) - 2 * cost[i] * x[i]", set=positive)
+    yield "Tullock contest", Game(noise=prize, players={"x": contest}), 2 / 9
+    # The mean of z * exp(z) is 1, which the pull of a rival who plays 1 balances.
+    growth = Player(count=2, loss="exp(x[i] * z[i]) - x[i] * (0.9 + x[1 - i] / 10)", set=positive)
+    yield "Exponential costs", Game(noise={"z": uniform | {"size": 2}}, players={"x": growth}), 1.0
+    congestion = Player(count=2, loss="2 * exp(mean(x) + z) - 3 * x[i] + x[i]**2 / 2")
+    game = Game(noise={"z": {"kind": "normal", "sd": 0.5}}, players={"x": congestion})
+    yield "Lognormal congestion", game, 3 - lambertw(np.exp(3.125)).real
+
+
+def sobol(count=200):
+    """The gain is the ratio of mean squared errors, which is how many times the samples Sobol points are worth."""
+    print_header("Game", "Gain at 65,536 draws", "Coverage")
+    for name, game, truth in nonlinear_games():
+        errors = {}
+        for sampler in ("random", "sobol"):
+            options = {"samples": 65_536, "sampler": sampler, "starts": 1, "method": "saa"}
+            results = for_seeds(lambda seed, game=game, options=options: solve(game, seed=seed, **options), count)
+            errors[sampler] = np.mean([(result.equilibrium - truth) ** 2 for result in results])
+        covered = np.mean([holds(result, truth) for result in results])
+        print_row(name, f"{errors['random'] / errors['sobol']:,.0f}", f"{covered:.1%}")
+
+
+if __name__ == "__main__":
+    sections = {section.__name__: section for section in (games, series, sobol)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=list(sections), metavar="|".join(sections))
+    parser.add_argument("--count", type=int, help="games, series or seeds, in place of the usual number")
+    arguments = parser.parse_args()
+    for name in arguments.sections:
+        sections[name](*[arguments.count] * bool(arguments.count))
