@@ -116,7 +116,7 @@ class _Run:
     def _resume(self, journal: Journal) -> str:
         """Goes to where an earlier run stopped, and gives the key under which this one is recorded."""
         noise, spans, state = self.sample.noise, self.sample.spans, [*self._totals, *self.loop.state]
-        description = ([astuple(part) for part in (*spans, self.schedule)], noise.chunk, self.loop.source)
+        description = (list(map(astuple, spans)), astuple(self.schedule), noise.chunk, self.loop.source)
         key = journal.key(description, [*state, *noise.draw(spans[0].stream, 1, noise.nodes).values()])
         self.seen = journal.restore(key, state)
         self.loop.resume()

@@ -156,6 +156,7 @@ class NumpyLoop(Loop):
     def __init__(self, iteration: Iteration, schedule: Schedule, samples: int) -> None:
         super().__init__(iteration, schedule)
         self._samples = samples
+        self._totals: list[Array] = []  # over the batch so far
         self._begin_batch()
 
     @property
