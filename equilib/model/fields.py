@@ -100,7 +100,7 @@ def bind(category: str, given: Any, scope: Scope, where: str, count: int = 0, si
     values: dict[str, Any] = {}
     by_row, one_by_one, inputs = set(), set(), {}
     for name, (annotation, default) in declared.items():
-        value, wanted = fields.get(name, default), _meaning(annotation)
+        value, wanted = fields.get(name, default), field_type(annotation)
         with located(name):
             if wanted is Role.COUNT:
                 if name in fields and isinstance(given, Mapping):
@@ -151,17 +151,17 @@ def as_rows(node: Node, count: int, size: int) -> Array:
     return np.ascontiguousarray(np.broadcast_to(value, (len(value), size)))
 
 
-def _meaning(annotation: Any) -> Any:
+def field_type(annotation: Any) -> Any:
     if get_origin(annotation) is Annotated:
         roles = [note for note in annotation.__metadata__ if isinstance(note, Role)]
-        return roles[0] if roles else _meaning(get_args(annotation)[0])
+        return roles[0] if roles else field_type(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
-        options = [_meaning(option) for option in get_args(annotation) if option is not NoneType]
+        options = [field_type(option) for option in get_args(annotation) if option is not NoneType]
         return np.ndarray if np.ndarray in options else options[0]
     if annotation is Any:
         return None
     origin = get_origin(annotation)
-    return annotation if origin in (None, Literal) else _meaning(getattr(origin, "__value__", origin))
+    return annotation if origin in (None, Literal) else field_type(getattr(origin, "__value__", origin))
 
 
 def _is_numeric(value: Any) -> bool:

@@ -8,7 +8,7 @@ from unittest import SkipTest
 import numpy as np
 
 from equilib.contracts import Role
-from equilib.model.fields import REQUIRED, _meaning, declared_fields
+from equilib.model.fields import REQUIRED, field_type, declared_fields
 from equilib.testing.subject import Example
 
 _MOST_FORMS = 81  # four fields, each a number, a vector or a matrix
@@ -18,7 +18,7 @@ _SCALES = ((1.3, 0.4, 1.0), (0.3, 0.1, 0.1), (3.7, -0.4, 1.0))
 
 
 def roles(cls: type) -> dict[str, Any]:
-    return {name: _meaning(annotation) for name, (annotation, _) in declared_fields(cls).items()}
+    return {name: field_type(annotation) for name, (annotation, _) in declared_fields(cls).items()}
 
 
 def guesses(cls: type, given: Mapping[str, Any], count: int, size: int) -> Iterator[Example]:

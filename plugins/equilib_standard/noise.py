@@ -67,6 +67,30 @@ class Normal(Compiled):
         kernels().add_to_rows(draws.reshape(-1, len(mean)), mean)
         return draws.reshape(standard.shape)
 
+    @cached_property
+    def _factor(self) -> Array:
+        return _covariance_factor(np.asarray(self.cov))
+
+
+def _covariance_factor(cov: Array) -> Array:
+    """A matrix with `factor.T @ factor == cov`. The checks are on correlations, so that units do not matter."""
+    if cov.ndim != 2 or cov.shape[0] != cov.shape[1] or not cov.size:
+        raise ScenarioError(f"must be a square matrix, but has shape {cov.shape}. For single entries use `sd`.", "cov")
+    require_finite(cov=cov)
+    require(cov.diagonal() >= 0, "at least 0 on its diagonal", "cov", cov.diagonal())
+    sd = np.sqrt(cov.diagonal())
+    scale = np.outer(sd, sd)
+    if len(uneven := np.argwhere(np.abs(cov - cov.T) > CORRELATION_TOLERANCE * scale)):
+        row, column = uneven[0]
+        raise ScenarioError(f"must be symmetric, but entries [{row}, {column}] and [{column}, {row}] differ.", "cov")
+    variances, axes = np.linalg.eigh(ratio(cov, scale))
+    if variances[0] < -CORRELATION_TOLERANCE or cov[scale == 0].any():
+        problem = "must be positive semidefinite, but gives some combination a negative variance. Check its entries."
+        raise ScenarioError(problem, "cov")
+    variances[variances < 4 * len(cov) * np.finfo(float).eps * variances[-1]] = 0
+    # The symmetric root is continuous in cov, so nearby scenarios share their draws; eigenvectors alone are not.
+    return np.asarray((axes * np.sqrt(variances)) @ axes.T * sd)
+
 
 @dataclass(frozen=True)
 class Lognormal(Compiled):
