@@ -16,6 +16,7 @@ from equilib_standard.fields import (
     require_nonnegative,
     require_positive,
 )
+from equilib_standard.geometry import ratio
 from equilib_standard.sampler import Compiled, Sampler, gamma_terms, kernels
 
 CORRELATION_TOLERANCE = 1e-9

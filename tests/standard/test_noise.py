@@ -131,7 +131,7 @@ def test_discrete_rows_are_drawn_whole():
     [
         (Normal, {"sd": -1}, "sd: must be finite and at least 0, but is -1"),
         (Normal, {"mean": [1, 2, 3]}, "mean: has shape"),
-        (Normal, {"sd": 1, "cov": np.eye(2)}, "not both"),
+        (Normal, {"sd": 2, "cov": np.eye(2)}, "not both"),
         (Normal, {"cov": np.eye(3)}, "cov: has 3 rows"),
         (Normal, {"cov": [1, 2]}, "square"),
         (Normal, {"cov": [[1e-20, 1e-21], [0, 1e-20]]}, "symmetric"),
