@@ -68,7 +68,7 @@ def theorem_conditions(local: Local, *, is_weak: bool) -> dict[str, Condition]:
             "Incentives do not push back against every move, so gradient play alone may not settle here.",
         ),
     }
-    unchecked = f"Not checked above {_LARGEST} unknowns."
+    unchecked = f"Whether the Jacobian is positive definite is not checked above {_LARGEST} unknowns."
     return {
         name: Condition(holds, unchecked if holds is None else yes if holds else no)
         for name, (holds, yes, no) in verdicts.items()

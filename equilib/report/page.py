@@ -55,7 +55,10 @@ def print_page(page: Page) -> None:
     from rich.console import Console
 
     console = Console()
-    _render(page, console if console.is_terminal else Console(width=_FILE_WIDTH))
+    if console.is_terminal:
+        _render(page, console)
+    else:
+        print(to_text(page))
 
 
 def to_text(page: Page) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from equilib.report.digits import percent, rounded, significant
 from equilib.report.figures import Figures, by_coordinate, by_name, estimates, sensitivities
 from equilib.report.formats import Row, Sheet
-from equilib.report.page import Page, Paragraph, Table, listed
+from equilib.report.page import Page, Paragraph, listed
 from equilib.report.tables import estimate_table, figure_table
 from equilib.result import Result
 
@@ -135,9 +135,7 @@ def _side_by_side(heading: str, names: list[str], figures: Sequence[Figures], ce
 
 
 def _conditions(result: Result) -> Page:
-    answers = {True: "holds", False: "fails", None: "not checked"}
-    rows = [
-        [name.replace("_", " "), answers[condition.holds], condition.explanation]
-        for name, condition in result.conditions.items()
-    ]
-    return [Table(["Condition", "", "Meaning"], rows, text_columns=3)] if rows else []
+    """Those that hold in one sentence, and each of the others in full."""
+    held = [name.replace("_", " ").replace("jacobian", "Jacobian") for name, c in result.conditions.items() if c.holds]
+    others = (condition.explanation for condition in result.conditions.values() if not condition.holds)
+    return [Paragraph(text) for text in [f"Conditions that hold: {', '.join(held)}."] * bool(held) + list(others)]

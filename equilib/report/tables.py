@@ -27,14 +27,17 @@ def estimate_table(quantity: str, figures: Sequence[Figures], level: float) -> T
 def figure_table(
     columns: Sequence[str], figures: Sequence[Figures], cells: Callable[[list[float]], list[str]]
 ) -> Table:
-    """A row for each entry. If there are too many: the first few of each name, and a summary of its first column."""
-    whole = sum(len(group.values) for group in figures) <= _ALL_ROWS
+    """A row for each entry. If there are too many: those that are not zero, or else the first few of each name."""
+    total = sum(len(group.values) for group in figures)
+    not_zero = sum(int(group.values.any(axis=1).sum()) for group in figures)
+    whole, hides_zeros = not_zero <= _ALL_ROWS, not_zero <= _ALL_ROWS < total
     shown = figures if whole else figures[:_MOST_NAMES]
-    rows, notes = [], []
+    rows, notes = [], [f"The other {total - not_zero:,} entries are zero."] * hides_zeros
     for group in shown:
         cut = not whole and len(group.values) > 2 * _FIRST_ROWS
         for name, label, values in group.rows(_FIRST_ROWS if cut else None):
-            rows.append([f"{name} ({label})" if label else name, *cells(values)])
+            if any(values) or not hides_zeros:
+                rows.append([f"{name} ({label})" if label else name, *cells(values)])
         if cut:
             rows.append(["..."] + [""] * (len(columns) - 1))
             first = group.values[:, 0]

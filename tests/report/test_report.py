@@ -95,7 +95,7 @@ def test_frames(result):
 def test_the_table_gives_the_verdict_and_each_figure(result):
     text = words(result)
     assert text.index("Found an equilibrium.") < text.index("plant[0,0] ([red]<b>North) 1.235 0.012 1.210 to 1.259")
-    for line in ["Binding: grid.", "importer 9 n/a n/a", "price 40.00 0.20", "grid 1.50 0.10", "importer 8 9", "holds"]:
+    for line in ["Binding: grid.", "importer 9 n/a n/a", "price 40.00 0.20", "grid 1.50 0.10", "importer 8 9", "hold:"]:
         assert line in text
     assert "by source" not in text
 
