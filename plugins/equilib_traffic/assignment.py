@@ -16,6 +16,7 @@ Costs = Callable[[Array], tuple[Array, Array]]  # from link flows to each link's
 
 # Of the costs, round by round. It relaxes, because rounding keeps a badly scaled network from the last digits.
 _PRECISIONS = np.finfo(float).eps * np.r_[np.ones(40), np.geomspace(1, 1e5, 60), np.full(400, 1e5)]
+_ROUNDS_WITH_NEGATIVE_COSTS = 9
 _CHECK_UNITS = "Check the powers, and that capacities and trips have the same unit."
 
 
@@ -63,6 +64,8 @@ def equalised(router: Router, assignment: Assignment, costs: Costs, *, is_linear
     """Newton's method on the routes in use, which gain shorter ones at every round."""
     for count, precision in enumerate(_PRECISIONS):
         cost, slope = costs(assignment.link_flow)
+        if count >= _ROUNDS_WITH_NEGATIVE_COSTS and cost.min() < -0.1 * cost.max():
+            return assignment  # the search for routes is only a guess under such costs, so more rounds buy little
         rounding = precision * (np.abs(cost) + slope * assignment.link_flow)
         gaps = np.abs(assignment.differences @ cost)
         widest = gaps[gaps > 16 * abs(assignment.differences) @ rounding].max(initial=0)

@@ -32,7 +32,7 @@ class LinkFlows:
     The solver's steps are the inverse slopes of the travel times, so one `prox` solves a whole linearised assignment.
 
     In `prox` a link costs `(flow - y) / step`. Under negative costs shortest routes are NP-hard, so the search for new
-    routes counts those as zero. The result is always feasible, and is the nearest point if no cost ends negative.
+    routes counts those as zero. The result is always feasible, and is the nearest point if costs stay nonnegative.
     That holds at each fixed point of the solver, where these costs are the travel times.
 
     Each call starts from `reference`, so none depends on an earlier one and threads may share an instance.

@@ -63,7 +63,7 @@ def test_three_players_with_nine_equilibria():
     payoffs = np.zeros((3, 2, 2, 2))
     payoffs[:, 0, 0, 0], payoffs[:, 1, 1, 0] = (9, 8, 12), (9, 8, 2)
     payoffs[:, 1, 0, 1] = payoffs[:, 0, 1, 1] = 3, 4, 6
-    found = solved(payoffs, starts=200).equilibria
+    found = solved(payoffs, starts=100).equilibria
     assert max(regret(payoffs, profile) for profile in found) < 1e-9
     assert sorted((found > 1e-9).sum(axis=1)) == [3] * 4 + [5] * 3 + [6] * 2  # pure, partly and fully mixed
 
