@@ -29,8 +29,13 @@ class Index:
 
 
 def _ramp(t: Array) -> Array:
-    t = np.minimum(np.maximum(t, -1.0), 1.0)
-    return 0.5 + t * (0.75 - 0.25 * t * t)
+    t = t.clip(-1.0, 1.0)
+    ramp = t * t  # the rest is in place, which halves the time
+    ramp *= -0.25
+    ramp += 0.75
+    ramp *= t
+    ramp += 0.5
+    return ramp
 
 
 def secant(up: Array, middle: Array, down: Array) -> Array:
