@@ -112,7 +112,8 @@ def _precise(model: Model, options: Options, runs: int) -> Options:
 
 
 def _along_the_iteration(model: Model, options: Options, reference: Solution, workers: Workers) -> Array | None:
-    if not reference.result.active or model.dimension > limits.DENSE_COORDINATES:
+    is_iterated = options.as_written or reference.result.method == "sfb"
+    if not (is_iterated and reference.result.active) or model.dimension > limits.DENSE_COORDINATES:
         return None
     if not options.as_written:
         steps = min(options.samples, _TRACED_STEPS, max(_TRACED_NUMBERS // model.dimension, 100))
