@@ -36,7 +36,7 @@ def build_model(game: Game) -> Model:
     with located(file=game.file), np.errstate(all="ignore"):
         versions: dict[str, str] = {}
         if game.game is not None:
-            game, versions = _expanded(game)
+            game, versions = expanded(game)
         model = _Builder(Scope(game), source).model()
         model.versions.update(versions, **{"equilib-games": _own_version()})
         return model
@@ -47,7 +47,7 @@ def _own_version() -> str:
     return version("equilib-games")
 
 
-def _expanded(game: Game) -> tuple[Game, dict[str, str]]:
+def expanded(game: Game) -> tuple[Game, dict[str, str]]:
     """The game that a `[game]` table builds, with the scenario's other tables added to it."""
     scope = Scope(game)
     with located("game"):

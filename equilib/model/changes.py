@@ -14,6 +14,7 @@ from equilib.contracts import Array
 from equilib.errors import ScenarioError, located, unknown
 from equilib.expression.nodes import value_of
 from equilib.game import Game
+from equilib.model.build import expanded
 from equilib.model.scope import Scope
 from equilib.registry import load_registry
 from equilib.schema import validated
@@ -62,6 +63,11 @@ class _Input:
         if not (parts := _PATH.fullmatch(path.replace(" ", ""))):
             raise ScenarioError("name an input as in capacity, cost[2] or demand.sd.")
         name, field = parts["name"], parts["field"]
+        if game.game is not None and name not in ("game", *game.parameters, *game.noise):
+            built, _ = expanded(game)  # a scenario's own entry takes the place of one that the plugin builds
+            for table in ("parameters", "noise"):
+                if name in getattr(built, table):
+                    game = replace(game, **{table: {**getattr(game, table), name: getattr(built, table)[name]}})
         tables = dict.fromkeys(game.parameters, "parameters") | dict.fromkeys(game.noise, "noise")
         if game.game is not None:
             tables["game"] = "game"

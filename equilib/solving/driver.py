@@ -134,9 +134,8 @@ class _Run:
         fits = [self._by_saa(root) for root in others]
         equilibria = [other.w for other in fits if other.root.converged]
         if equilibria:
-            self.notes.append(
-                f"The game has at least {len(equilibria) + 1} equilibria. Give a start to choose which one leads."
-            )
+            advice = " Give a start to choose which one leads." * (self.model.source.game is None)
+            self.notes.append(f"The game has at least {len(equilibria) + 1} equilibria.{advice}")
         return self._assembled(fit, verdict, equilibria)
 
     def _assembled(self, fit: Fit, verdict: Verdict, others: list[Array]) -> Solution:
