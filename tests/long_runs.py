@@ -16,7 +16,7 @@ demand = { kind = "metered", mean = 10 }
 fuel = { kind = "data", file = "fuel.csv", column = "fuel", exact = true }
 [players.firm]
 count = 2
-payoff = "(demand - slope * sum(firm) - cost[i]) * firm[i] - log(1 + exp(fuel * firm[i]))"
+payoff = "(demand - slope * sum(firm) - cost[i]) * firm[i] - log(demand + exp(fuel * firm[i]))"
 set = { kind = "box", lower = 0 }
 [solver]
 starts = 1

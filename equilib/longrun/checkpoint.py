@@ -44,7 +44,8 @@ def _write(path: Path, inputs: dict[str, str], entries: dict[str, Entry], outcom
     done = {key: entry.done for key, entry in entries.items()}
     header = json.dumps({"format": FORMAT, "inputs": inputs, "done": done, "outcomes": outcomes})
     arrays: dict[str, Any] = {key: entry.numbers for key, entry in entries.items()}
-    np.savez(archive := io.BytesIO(), **{_HEADER: np.frombuffer(header.encode(), np.uint8)}, **arrays)
+    arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
+    np.savez(archive := io.BytesIO(), **arrays)
     try:
         write_atomically(path, archive.getvalue())
     except ScenarioError as error:  # a full disk must not end the run that the file is there to protect

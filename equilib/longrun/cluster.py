@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import cloudpickle
 import dask
 from distributed import Client, Future, KilledWorker
 
-from equilib.errors import ClusterError
+from equilib.errors import ClusterError, ScenarioError
 from equilib.files import read_bytes
 from equilib.game import Game
 from equilib.longrun import remote
@@ -30,6 +30,7 @@ from equilib.sampling.workers import Outcome, Task, Workers
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 30
 _MOST_SUBMITTED = 1024
+_BUNDLE_NUMBERS = 2**23
 
 
 @contextmanager
@@ -72,6 +73,8 @@ class Cluster:
         if model is not self._model:
             self._places = {node: place for place, node in enumerate(remote.named_nodes(model))}
             self._model, self._parcel = model, self._packed(model)
+            with self._blamed():
+                self._threads = sum(self._client.nthreads().values()) or 1
 
     def can_share(self, work: Pass) -> bool:
         """Workers can name the model's own terms and noise, but not derivatives or variants of them."""
@@ -85,7 +88,11 @@ class Cluster:
         noise, terms = work.sample.noise, [self._places[term] for term in work.sums.terms]
         values = {self._places[node]: work.values[node] for node in work.sums.prepare.inputs}
         order = remote.Order(terms, values, work.count, isinstance(noise, SobolNoise), noise.chunk)
-        return self._outcomes(partial(remote.add_up, order), tasks, self._parcel)
+        # Tasks that are quicker to do than to send travel together, so long as that leaves every thread some.
+        numbers = work.count * max(noise.width, work.sums.tape.widest) // max(len(tasks), 1)
+        size = max(min(_BUNDLE_NUMBERS // max(numbers, 1), len(tasks) // (2 * self._threads)), 1)
+        bundles = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+        return chain.from_iterable(self._outcomes(partial(remote.add_up, order), bundles, self._parcel))
 
     def map(
         self, function: Callable[[Game, Task, Workers], Outcome], model: Model, tasks: Sequence[Task]
@@ -118,6 +125,7 @@ class Cluster:
                     running.append(self._client.submit(partial(function, task), parcel, pure=False, priority=-number))
                 if not running:
                     return
+                running[0].exception()  # waits; `gather` would too, but logs a traceback if Ctrl-C cuts it short
                 ready = max(sum(1 for _ in takewhile(Future.done, running)), 1)
                 yield from self._client.gather([running.popleft() for _ in range(ready)])
 
@@ -125,11 +133,15 @@ class Cluster:
     def _blamed(self) -> Iterator[None]:
         try:
             yield
-        except KilledWorker:
-            problem = "one task killed several workers in turn. They may be short of memory: see their logs."
-            raise ClusterError(problem, "scheduler") from None
+        except ScenarioError:
+            raise
         except Exception as error:
-            if self._client.status == "running" and not isinstance(error, CancelledError | OSError):
+            if isinstance(error, KilledWorker):
+                problem = "one task killed several workers in turn. They may be short of memory: see their logs."
+            elif isinstance(error, ImportError) or isinstance(error.__cause__, ImportError):
+                problem = f"a machine cannot load the work: {error.__cause__ or error}. {remote.SAME_PACKAGES}"
+            elif isinstance(error, CancelledError | OSError) or self._client.status != "running":
+                problem = "the connection to it was lost. Start it again. With a checkpoint, the same command resumes."
+            else:
                 raise
-            problem = "the connection to it was lost. Start it again. With a checkpoint, the same command resumes."
             raise ClusterError(problem, "scheduler") from None

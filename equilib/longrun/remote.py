@@ -26,6 +26,7 @@ from equilib.sampling.sobol import SobolNoise
 from equilib.sampling.sums import Totals
 from equilib.sampling.workers import Workers, working
 
+SAME_PACKAGES = "Install the same packages for the scheduler and every worker."
 _building = threading.Lock()  # graphs share their nodes through one table, which threads must not fill at once
 
 
@@ -59,15 +60,15 @@ def versions_of(model: Model) -> dict[str, str]:
     return model.versions | {"numpy": np.__version__}
 
 
-def add_up(order: Order, spans: list[Span], parcel: Parcel) -> Totals:
+def add_up(order: Order, tasks: Sequence[list[Span]], parcel: Parcel) -> list[Totals]:
     with _at_work() as workers:
         with _building:
             model = _model(parcel)
             nodes, noise = named_nodes(model), copy.copy(SobolNoise.of(model.noise) if order.is_sobol else model.noise)
             vars(noise)["chunk"] = order.chunk  # a comparison shortens the chunks of one of its games
             terms, values = tuple(nodes[k] for k in order.terms), {nodes[k]: value for k, value in order.values.items()}
-            task = Pass(Sample(noise, tuple(spans), workers), terms, values, order.count).task()
-        return task(spans)
+            run = Pass(Sample(noise, (), workers), terms, values, order.count).task()
+        return list(map(run, tasks))
 
 
 def call(function: Callable[[Game, Any, Workers], Any], task: Any, parcel: Parcel) -> Any:
@@ -89,15 +90,14 @@ def _at_work() -> Iterator[Workers]:
 
 @lru_cache(maxsize=4)
 def _model(parcel: Parcel) -> Model:
-    advice = "Install the same packages on every machine."
     try:
         model = build_model(_unpacked(parcel))
-    except (ImportError, ScenarioError) as error:
-        problem = ScenarioError(error.problem, error.key) if isinstance(error, ScenarioError) else f"{error}."
-        raise ClusterError(f"a worker cannot build the game. {problem} {advice}", "scheduler") from None
+    except ScenarioError as error:
+        problem = ScenarioError(error.problem, error.key)
+        raise ClusterError(f"a worker cannot build the game. {problem} {SAME_PACKAGES}", "scheduler") from None
     for package, version in parcel.versions.items():
         if (found := versions_of(model).get(package)) != version:
-            raise ClusterError(f"a worker has {package} {found} in place of {version}. {advice}", "scheduler")
+            raise ClusterError(f"a worker has {package} {found} in place of {version}. {SAME_PACKAGES}", "scheduler")
     return model
 
 

@@ -1,4 +1,5 @@
 import pytest
+
 from long_runs import Project
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from long_runs import as_json
 
 import equilib
 from equilib.cli import main
 from equilib.longrun import checkpoint
+from long_runs import as_json
 
 
 def solve(project, game=None, **options):
@@ -94,7 +94,7 @@ def test_damaged_and_foreign_files(project):
     solve(project, game)
     good = project.checkpoint.read_bytes()
     with np.load(project.checkpoint) as archive:
-        number = good.index(archive[archive.files[-1]].tobytes())
+        number = good.index(archive[archive.files[0]].tobytes())
     np.savez(other := io.BytesIO(), a=np.zeros(3))
     np.save(array := io.BytesIO(), np.zeros(3))
     flipped = good[:number] + bytes([good[number] ^ 1]) + good[number + 1 :]

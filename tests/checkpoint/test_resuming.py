@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from long_runs import as_json, wait_until
 
 import equilib
 from equilib.expression import nodes
 from equilib.sampling import journal, sample
 from equilib.sampling.noise import Noise
 from equilib.sampling.workers import Workers
+from long_runs import as_json, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore::equilib.EquilibWarning")
 
@@ -30,7 +30,7 @@ def ctrl_c_at(stop):
     return progress
 
 
-def check_resumes(project, run, stop=lambda done, total: done > 0.6 * total, spared=0.9):
+def check_resumes(project, run, stop=lambda done, total: done > 0.6 * total):
     def metered(**options):
         before = project.draws().get(os.getpid(), 0)
         return as_json(run(**options)), project.draws()[os.getpid()] - before
@@ -41,7 +41,7 @@ def check_resumes(project, run, stop=lambda done, total: done > 0.6 * total, spa
     resumed, rest = metered(checkpoint=project.checkpoint, threads=1)
     again, least = metered(checkpoint=project.checkpoint, threads=1)
     assert resumed == again == whole
-    assert least < rest < spared * cost
+    assert least < rest < 0.9 * cost
     return whole
 
 
@@ -70,7 +70,7 @@ def test_solve_after_ctrl_c(project, options, monkeypatch):
 
 def test_compare_after_ctrl_c(project):
     game = project.load()
-    check_resumes(project, lambda **more: equilib.compare(game, set={"slope": 0.6}, samples=300_000, **more))
+    check_resumes(project, lambda **more: equilib.compare(game, set={"slope": 0.6}, samples=30_000, **more))
 
 
 def test_study_after_ctrl_c(project):

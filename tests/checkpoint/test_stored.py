@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from long_runs import as_json
 
 import equilib
+from long_runs import as_json
 
 STORED = Path(__file__).parent / "stored"
 ANSWER = np.array([10 / 3, 7 / 3])  # 2 x + y = 9 and x + 2 y = 8
