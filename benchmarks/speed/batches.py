@@ -151,11 +151,11 @@ class JaxLoop(Loop):
         return [np.asarray(total) for total in self.run(self.done - chunks, self.done)]
 
 
-def variants(library: str, terms: Callable, width: int, sizes=CHUNK_NUMBERS) -> Iterator[Loop]:
+def variants(library: str, terms: Callable, width: int) -> Iterator[Loop]:
     """The ways to run "numpy", "threads" or "jax" on noise of `width` numbers a sample."""
     from equilib.sampling.workers import available_cores
 
-    for chunk in (max(numbers // width, 4) for numbers in sizes):
+    for chunk in (max(numbers // width, 4) for numbers in CHUNK_NUMBERS):
         if library == "jax":
             yield from (JaxLoop(terms, chunk, generator) for generator in JAX_GENERATORS)
         elif library == "threads":

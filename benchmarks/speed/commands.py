@@ -30,8 +30,8 @@ def run(quick: bool, folder: Path) -> None:
     caches = {"EQUILIB_CACHE": folder / "kernels", "NUMBA_CACHE_DIR": folder / "numba"}
     samples, rows, runs, repeats = (10_000, 1_000, 4, 1) if quick else (1_000_000, 100_000, 1_000, 2)
     game, edited = CASES / "five_firms.toml", folder / "edited.toml"
-    # The new formula changes what is done for each sample, so no cached kernel serves it.
-    edited.write_text(game.read_text().replace('"market * (', '"sqrt(market) * ('))
+    # The new formula mixes noise with the strategies, so it cannot be solved from means of the noise alone.
+    edited.write_text(game.read_text().replace("(1 / 1.1)", "(market**0.1 / 1.1)"))
 
     def measure(name: str, *arguments: object, repeats: int = repeats) -> None:
         with failure_as_row(name):
@@ -55,6 +55,7 @@ def run(quick: bool, folder: Path) -> None:
     measure("`sweep`, 10 points", "sweep", *usual, "--vary", "cost[0]=5:15:10")
     if not quick:
         measure("`solve`, ten times the samples", "solve", game, "--samples", 10 * samples)
+        measure("`solve`, ten times the samples, edited", "solve", edited, "--samples", 10 * samples, repeats=1)
         measure("`compare`, ten times the samples", "compare", game, "--samples", 10 * samples, "--set", "cost[0]=11")
         measure("`sweep`, 100 points", "sweep", *usual, "--vary", "cost[0]=5:15:100", repeats=1)
     for count in [runs] if quick else [runs // 10, runs]:

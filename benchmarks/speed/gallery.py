@@ -13,7 +13,7 @@ from equilib.sampling.workers import working
 from equilib.schema import resolve_options
 from equilib.solvers.forward_backward import batches
 from equilib.solving.driver import checked_model, solve_model
-from speed.batches import CHUNK_NUMBERS, variants
+from speed.batches import CHUNK_NUMBERS, JaxLoop, variants
 from speed.gradients import SCENARIOS, by_hand
 from speed.measure import failure_as_row, isolated, ratio, row, seconds, table, timed
 
@@ -48,9 +48,10 @@ def _draw(sample: Sample, spans) -> None:
 
 
 def time_peers(scenario: Path, x: np.ndarray, width: int, patience: float) -> list[float]:
-    """Seconds a sample in NumPy and in JAX, where one size of chunk is tried because each takes long to compile."""
+    """Seconds a sample in NumPy and in JAX, where few variants are tried because each takes long to compile."""
     terms, _ = by_hand(scenario, x)
-    loops = variants("numpy", terms, width), variants("jax", terms, width, CHUNK_NUMBERS[-1:])
+    in_jax = (JaxLoop(terms, CHUNK_NUMBERS[-1] // width, generator) for generator in ("threefry2x32", "unsafe_rbg"))
+    loops = variants("numpy", terms, width), in_jax
     return [min(loop.seconds_a_sample(patience) for loop in library) for library in loops]
 
 
@@ -61,7 +62,7 @@ def run(quick: bool, folder: Path) -> None:
         "One pass over the samples at the equilibrium. `Gradient` is the work that the loops do, with the squares that "
         "error bars need; `all` adds the payoffs and outputs, as a solve does; `draws` is the limit, with equilib's "
         f"sampler. Each loop is timed for about {patience} s and scaled up. Speed-ups are over the better loop. NumPy "
-        "has one thread; equilib and JAX may use every core.",
+        "has one thread; equilib and JAX may use every core. JAX's own gamma and beta samplers are slow.",
         *("Scenario", "Samples", "Draws", "Gradient", "All", "NumPy", "JAX", "Speed-up", "Speed-up, all", "Memory"),
     )
     for scenario in sorted(SCENARIOS.glob("cournot.toml" if quick else "*.toml")):
