@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
-from known_games import TERMS, known_game
 from scipy.signal import lfilter
 from scipy.special import lambertw
 
 import equilib
 from equilib import Game, Player
+from known_games import TERMS, known_game
 
 
 def solve(game, **options):

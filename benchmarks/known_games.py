@@ -45,7 +45,7 @@ class KnownGame:
         return spread > max(1e-7 * spread.max(), 1e-12)
 
 
-def _corner(kind: str, size: int, name: str, unit: float, weight: float, rng: np.random.Generator) -> Corner:  # noqa: C901
+def _corner(kind: str, size: int, name: str, unit: float, weight: float, rng: np.random.Generator) -> Corner:
     """The scenario counts the strategy as `unit` times the natural one, and the loss as `weight` times."""
     eye, push = np.eye(size), rng.uniform(0.3, 1)
     point = rng.uniform(0.5, 2, size) * rng.choice([-1, 1], size)

@@ -39,8 +39,8 @@ _MODULES = {
 
 __all__ = [
     "Array",
-    "Count",
     "Comparison",
+    "Count",
     "EquilibWarning",
     "Estimate",
     "Game",

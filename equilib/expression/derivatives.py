@@ -45,7 +45,7 @@ SLOPES: dict[str, Callable[..., tuple[Node, ...]]] = {
     "square": lambda out, a: (multiply(TWO, a),),
     "hinge_power": _slopes_of_hinge_power,
     "exp": lambda out, a: (out,),
-    "log": lambda out, a: (divide(ONE, a),),
+    "log": lambda out, a: (divide(ONE, apply("max", a, ZERO)),),  # not finite where the logarithm is not
     "sqrt": lambda out, a: (divide(literal(0.5), out),),
     "sin": lambda out, a: (apply("cos", a),),
     "cos": lambda out, a: (negative(apply("sin", a)),),

@@ -60,6 +60,10 @@ def _simplify_power(base: Node, exponent: Node) -> Node | None:
         return base if exponent.equals(1) else ONE
     if exponent.equals(2) and base.op == "norm":
         return total(apply("square", base.args[1]))
+    if exponent.equals(2) and base.op == "sqrt":
+        return base.args[0]
+    if exponent.equals(2) and base.op == "multiply" and any(arg.op == "abs" for arg in base.args):
+        return multiply(*(apply("power", arg, exponent) for arg in base.args))
     # These powers smooth the kink away, so it must not be treated as one.
     if exponent.constant and (exponent.data > 1).all():
         if base.op == "abs":
@@ -149,8 +153,8 @@ def gather(a: Node, places: NDArray[np.intp], *, per_member: bool = False) -> No
     shape = index.positions.shape[:-1]
     if index.run and shape == a.shape:
         return a
-    if a.op == "pack" and not shape and not per_member and len(a.shape) == 1:
-        return a.args[int(places)]
+    if a.op == "pack" and len(a.shape) == 1 and len(shape) <= 1 and not per_member:  # keeps noise off the other items
+        return pack([a.args[k] for k in places]) if shape else a.args[int(places)]
     return make("gather", [a], shape, index, places.shape[-1] if per_member else a.members)
 
 

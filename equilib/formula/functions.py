@@ -148,7 +148,19 @@ def expected(a: Node) -> Node:
     return ops.make("mean", [a], a.shape) if a.random else a
 
 
+def _without_offsets(a: Node) -> Node:
+    """A large offset would cost the variance all its digits."""
+    shape = a.shape
+    while a.op in ("add", "subtract") and not all(arg.random for arg in a.args):
+        a = a.args[a.args[1].random]
+    return ops.broadcast(a, shape)
+
+
 def _sd(a: Node) -> Node:
+    a = _without_offsets(a)
+    if a.op == "multiply" and a.args[0].random != a.args[1].random:  # abs has an exact kink where the root has none
+        factor, rest = sorted(a.args, key=lambda arg: arg.random)
+        return ops.multiply(ops.apply("abs", factor), _sd(rest))
     variance = ops.subtract(expected(ops.apply("square", a)), ops.apply("square", expected(a)))
     return ops.apply("sqrt", ops.apply("max", variance, ops.ZERO)) if a.random else ops.broadcast(ops.ZERO, a.shape)
 

@@ -10,7 +10,9 @@ from equilib.contracts import Array, Indices
 from equilib.inference import curvature
 from equilib.inference.isolation import is_flat
 from equilib.inference.propagation import Propagation, plausible_errors
+from equilib.linearise.field import Field
 from equilib.linearise.local import Local
+from equilib.linearise.smoothing import windows
 from equilib.solvers.fit import Fit
 from equilib.solvers.newton import find_root
 
@@ -31,8 +33,9 @@ class Bars:
         self.is_weak = False  # whether some constraint is within the statistical error of changing sides
         self.is_flat = False  # whether the noise hides a continuum of equilibria
         self.problems: list[str] = []
+        self.notes: list[str] = []
 
-    def mend(self, probes: Array, moves: Array, level: float) -> None:
+    def mend(self, probes: Array, moves: Array, level: float, *, has_rough_slope: bool) -> None:
         fit, field, local = self._fit, self._fit.root.field, self._local
         if not (
             self.variance.any() or self._factor.any() or fit.atoms
@@ -43,6 +46,9 @@ class Bars:
             self.is_weak = bool(curvature.crosses_a_corner(local, nudges, 0 * nudges).any())
             return
         self.is_weak = bool(curvature.crosses_a_corner(local, 2.5 * probes, 2.5 * moves).any())
+        for block, part in local.model.parts:
+            if not block.proximal.separable and (self.variance[part] > block.width.ravel() ** 2 / 25).any():
+                self.problems.append(f"The error of {block.owner or block.name} is as large as its set. {MORE}")
         if self.is_weak:
             self._use_percentiles(level)
         if fit.atoms:
@@ -50,7 +56,10 @@ class Bars:
         elif not field.plane:
             self._widen(curvature.second_order(field, local, probes, moves))
             bend = curvature.bend(field, fit.root.local or local, moves[:, :4])[self._varying]
-            self._reach(self._solve_with, local, self._varying[~(bend < 0.4 * np.sqrt(self.variance[self._varying]))])
+            is_straight = (bend < 0.4 * np.sqrt(self.variance[self._varying])) & (not has_rough_slope)
+            self._reach(self._solve_with, local, self._varying[~is_straight])
+        if has_discrete_condition(fit):
+            self._reach_conditions(moves)
         self.variance = self._propagation.without_rounding(self.variance)
         self.offsets[self.variance == 0] = 0
 
@@ -63,8 +72,10 @@ class Bars:
     def _use_percentiles(self, level: float) -> None:
         """The limit is not normal, so solve the linearised inclusion again under many plausible errors."""
         local, strategies = self._local, slice(self._local.model.coordinates)
-        z = NormalDist().inv_cdf((1 + level) / 2)
-        probes = plausible_errors(self._factor, max(200 if len(local.w) <= 60 else 20, int(1 / (1 - level)) + 1))
+        z = -NormalDist().inv_cdf((1 - level) / 2)
+        probes = plausible_errors(
+            self._factor, max(200 if len(local.w) <= 60 else 20, min(int(1 / (1 - level)) + 1, 10_000))
+        )
         probes = np.hstack([probes, -probes]) * (np.max(self._critical[self._varying], initial=z) / z)
         changes = curvature.resolved(local, probes)
         # Only the least damping stops a solution that slides off for ever.
@@ -114,13 +125,42 @@ class Bars:
             directions = moves[group] / lengths[group, None]
             push = np.linalg.lstsq(directions, self._critical[group], rcond=0.1)[0]
             for error in (self._factor @ push, -self._factor @ push):
-                if (w := solve_with(error)) is None:
+                if (change := self._solved_change(solve_with, error)) is None:
                     self.problems.append(_NO_BOUND)
                     return
-                change = self._as_figures((w - self._fit.w)[:, None])
-                outside = (change < beyond * self.offsets[:, :1]) | (change > beyond * self.offsets[:, 1:])
-                self.offsets = np.sort(np.hstack([self.offsets, np.where(outside, change, 0)]), axis=1)[:, [0, 2]]
-                self.variance = np.maximum(self.variance, np.where(outside, change, 0)[:, 0] ** 2 / self._critical**2)
+                self._stretch(self._as_figures(change[:, None]), beyond)
+
+    def _solved_change(self, solve_with: Callable[[Array], Array | None], error: Array) -> Array | None:
+        if (w := solve_with(error)) is not None:
+            return w - self._fit.w
+        # A quantile's level, with its error added, may pass the last sample, though the quantile itself exists.
+        for share in (0.85, 0.7, 0.5) if self._fit.root.field.is_kinked else ():
+            if (w := solve_with(share * error)) is not None:
+                self.notes.append(f"An interval reaches beyond the range of the samples, so that end is rough. {MORE}")
+                return (w - self._fit.w) / share**2
+        return None
+
+    def _reach_conditions(self, moves: Array) -> None:
+        """The probability of a condition jumps when a strategy passes an atom, which may lie within its error."""
+        model, w = self._local.model, self._fit.w[:, None]
+        raw, points = Field(model, self._propagation.field.sample), np.hstack([w, w + 1.3 * moves, w - 1.3 * moves])
+        values = np.broadcast_to(model.reported(raw.values(points), raw.sample), (model.reported.size, points.shape[1]))
+        self._stretch(np.vstack([np.zeros_like(points), values - values[:, :1]]) * 1.1, beyond=3)
+
+    def _stretch(self, changes: Array, beyond: float) -> None:
+        outside = np.where(
+            (changes < beyond * self.offsets[:, :1]) | (changes > beyond * self.offsets[:, 1:]), changes, 0
+        )
+        self.offsets = np.sort(np.hstack([self.offsets, outside]), axis=1)[:, [0, -1]]
+        self.variance = np.maximum(self.variance, np.max(outside**2, axis=1) / self._critical**2)
+
+
+def has_discrete_condition(fit: Fit) -> bool:
+    field = fit.root.field
+    if not (conditions := [kink.sharpness for kink in field.model.kinks if kink.is_condition]):
+        return False
+    near = windows(field.model, field.sample.subsample(4000), fit.w)
+    return any((near[node].atom > max(fit.sample.information**-0.5, 0.003)).any() for node in conditions)
 
 
 def _unbiased(offsets: Array, bias: Array) -> Array:

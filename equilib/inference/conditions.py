@@ -18,6 +18,8 @@ def _inverse_on_tangent(local: Local) -> tuple[Array, Array] | None:
     strategies = slice(local.model.coordinates)
     inverse = -local.system.response(np.eye(len(local.w))[:, strategies])[strategies]
     steps, scale = local.steps[strategies], local.scale[strategies]
+    if not np.isfinite(inverse).all():
+        return None
     return inverse / np.sqrt(np.outer(steps, steps)), inverse / steps * scale / scale[:, None]
 
 
@@ -33,7 +35,7 @@ def _is_definite(matrix: Array) -> bool:
 def attracts_gradient_play(local: Local) -> bool:
     """True also where the game is too large to tell: the checks on the estimate then decide."""
     scalings = _inverse_on_tangent(local)
-    if scalings is None or not np.isfinite(scalings[0]).all():
+    if scalings is None:
         return True
     values = np.linalg.eigvals(scalings[0])
     return bool((values.real > 1e-6 * np.abs(values))[np.abs(values) > 100 * _ROUNDING].all())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from equilib.contracts import Array, Mask
+from equilib.expression.nodes import walk
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local
 from equilib.model.inclusion import Block, Participant
@@ -58,10 +59,12 @@ class _Search:
         loss = self.player.expected_loss
         moving = tuple(term for term in loss.terms if term.variables)
         work = loss.tape.work + (sums_of(moving).tape.work * self.screen.count if moving else 0)
-        count = int(np.clip(_BUDGET / (work * (1 + 20 * bool(self.player.constraints))), 16, 96))
+        is_cheap = len(self.player.region.sets) <= 1 and self.block.proximal.separable
+        most = 1024 if is_cheap and not any(node.op == "call" for node in walk(loss.roots)) else 96
+        count = int(np.clip(_BUDGET / (work * (1 + 20 * bool(self.player.constraints))), 16, most))
         others = [self.block.rows(w[self.part])[None] for w in rivals]
         candidates, gains = self._tried(np.concatenate([self._scattered(count), *self._downhill(), *others]))
-        tolerance = 1e-9 * np.median(np.abs(np.nan_to_num(gains, neginf=0)), axis=0) + 1e-12 * self._level
+        tolerance = 1e-9 * np.median(np.abs(np.nan_to_num(gains, neginf=0)), axis=0) + 2e-14 * self._level
         best = _picked(candidates, gains)
         # A second valley may be barely deeper, so close in on the far move that loses least for its length.
         for radius in (0.2, 0.04, 0.008)[: 3 if count > 16 else 1]:

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from equilib import limits
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.inference.bars import MORE, Bars
 from equilib.inference.data_error import data_error
 from equilib.inference.propagation import ErrorSource, Propagation, plausible_errors
@@ -33,6 +33,8 @@ class Uncertainty:
     is_flat: bool  # whether the noise hides a continuum of equilibria
     needs_saa: bool  # whether the finishing step was too rough for these error bars
     problems: list[str]
+    notes: list[str]
+    too_heavy: Mask | None  # quantities whose tails allow no interval
 
 
 def uncertainty(fit: Fit, level: float) -> Uncertainty:
@@ -54,12 +56,13 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
     critical = _critical(1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12), level)
     bars = Bars(fit, propagation, variance, critical, factor)
     problems = [source.problem for source in sources.values() if source.problem]
-    if slope_error > _WEAKLY_IDENTIFIED:
+    # A density from few samples is rough, but the interval for a quantile, found by solving again, does not need it.
+    if slope_error > _WEAKLY_IDENTIFIED * (3 if fit.root.field.is_kinked else 1):
         problems.append(f"The players' responses are too uncertain to pin the equilibrium down. {MORE}")
     if not (np.isfinite(variance[: model.dimension]).all() and propagation.local.system.is_exact):
         problems.append("The errors could not be computed: the game is too ill conditioned. Try other units.")
     else:
-        bars.mend(probes, moves, level)
+        bars.mend(probes, moves, level, has_rough_slope=slope_error > 0.15)
     return Uncertainty(
         propagation,
         np.sqrt(bars.variance),
@@ -71,6 +74,8 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
         bars.is_flat,
         _is_too_rough(fit, propagation, bars.variance),
         problems + bars.problems[:1],
+        bars.notes[:1],
+        sources["sampling"].too_heavy if model.terms else None,
     )
 
 
@@ -92,14 +97,16 @@ def _slope_noise(fit: Fit, propagation: Propagation, moves: Array, variance: Arr
     model, local, varying = propagation.model, propagation.local, propagation.varying(variance)
     if not (len(varying) and model.operator.derivative.is_random) or fit.atoms:
         return 0.0
-    squares, size = [], min(fit.root.field.sample.count // 4, 500)
+    errors, size = [], min(fit.root.field.sample.count // 4, 500)
     expected, typical = local.jacobian @ moves, (np.mean(moves[varying] ** 2, axis=1) + variance[varying]) / 2
     for k in range(40):
         part = Sample(model.noise, (Span((*fit.sample.spans[0].stream, "slope", k), 0, size),), fit.sample.workers)
         slopes = replace(propagation.field, sample=part).jacobian(local.w, local.scale, dense=False)
-        squares.append(size * propagation.moved(slopes @ moves - expected)[varying] ** 2)
-        noisiness = np.sqrt(np.quantile(np.mean(squares, axis=(0, 2)) / typical, 0.8))
-        if k >= 2 and noisiness < 0.03 * fit.sample.information**0.5:  # too small for its own error to matter
+        errors.append(propagation.moved(slopes @ moves - expected)[varying])
+        noisiness = np.sqrt(
+            size * np.quantile(np.var(errors, axis=0).mean(axis=1) * (k + 1) / max(k, 1) / typical, 0.8)
+        )
+        if k >= 3 and noisiness < 0.03 * fit.sample.information**0.5:  # too small for its own error to matter
             break
     return float(np.nan_to_num(noisiness, nan=0.0, posinf=1e6))
 
@@ -111,12 +118,12 @@ def _welch(sources: dict[str, ErrorSource], variance: Array) -> Array:
 
 
 def _critical(freedom: Array, level: float) -> Array:
-    z = NormalDist().inv_cdf((1 + level) / 2)
+    z = -NormalDist().inv_cdf((1 - level) / 2)
     if freedom.min(initial=np.inf) > 100:  # the series is exact enough, and spares an import
         return np.asarray(z + (z**3 + z) / (4 * freedom))
     from scipy.special import stdtrit
 
-    return np.asarray(stdtrit(freedom, (1 + level) / 2))
+    return np.asarray(-stdtrit(freedom, (1 - level) / 2))
 
 
 def _parts(sources: dict[str, ErrorSource], linear: Array, variance: Array) -> dict[str, Array]:

@@ -12,10 +12,15 @@ _SINGULAR = 1e-2  # with that damping, a scaled singular value under 1e-6
 
 def null_part(local: Local, v: Array) -> Array:
     """Of a random direction, the part that the Newton matrix at `v` does not resist, in units of the scale."""
-    system = local.system_at(v, _DAMPING)
-    direction = np.random.default_rng(0).uniform(0.5, 1.5, len(v)) * np.resize([1, -1, 1, 1, -1], len(v)) * local.scale
-    unresisted = (direction - system.solve(local.system_at(v, 0.0) @ direction, 1e-10)) / local.scale
-    return np.where((np.abs(unresisted) > _SINGULAR) & system.is_exact, unresisted, 0.0)
+    damped, undamped = local.system_at(v, _DAMPING), local.system_at(v, 0.0)
+    direction = np.random.default_rng(0).standard_normal(len(v))
+    # The first pass may leave little of the direction by chance, so only the second pass judges.
+    for least in (1e-6, _SINGULAR):
+        direction = direction - damped.solve(undamped @ (direction * local.scale), 1e-10) / local.scale
+        if not (np.abs(direction).max() > least and damped.is_exact):
+            return np.zeros(len(v))
+        direction /= np.abs(direction).max()
+    return np.where(np.abs(direction) > 1e-4, direction, 0.0)
 
 
 def flat_direction(root: Root) -> Array | None:

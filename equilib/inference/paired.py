@@ -94,7 +94,7 @@ class Side:
         # SAA stops a little short on a staircase, which also departs from its slope by Bahadur's remainder.
         staircase = 0.02 + 0.5 * self.fit.sample.count**-0.25
         share = np.where(self.is_quantity & bool(model.kinks), staircase, 0.0)
-        if field.secants is not None or any(not kink.is_condition for kink in model.kinks):
+        if field.is_kinked:
             share[:] = staircase
         if not model.is_separable:
             share += 0.1 if self.fit.method == "sfb" else 1e-4

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from equilib.contracts import Array, Indices
+from equilib.contracts import Array, Indices, Mask
 from equilib.expression.nodes import Node
 from equilib.expression.tape import Values
 from equilib.linearise.field import Field
@@ -24,6 +24,7 @@ class ErrorSource:
     freedom: Array  # the degrees of freedom of that estimate
     factor: Array  # the error in the operator is this matrix times independent standard normals
     problem: str = ""  # why no interval can be trusted, if so
+    too_heavy: Mask | None = None  # for sampling: the quantities whose tails allow no interval
     independent: Array | None = None  # for sampling: the factor that independent draws would have
 
 

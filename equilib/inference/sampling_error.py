@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from equilib.contracts import Array
-from equilib.expression.nodes import Node
+from equilib.expression.nodes import Node, walk
 from equilib.inference.propagation import ErrorSource, Propagation, square_root
 from equilib.sampling.expectation import per_sample
 from equilib.sampling.sample import Sample, Span
@@ -98,8 +98,27 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
     else:
         factor = powers.operator * np.sqrt(batch / total / powers.operator.shape[1])
     freedom = np.minimum(2 / powers.imprecision**2, powers.count - 1)
-    source = ErrorSource(powers.variance * batch / total, freedom, factor, _heavy_tails(propagation, powers), factor)
+    unseen = _unseen_events(propagation, total)
+    too_heavy = (powers.largest > max(0.3, 40 / powers.count) * powers.second) & (unseen == 0)
+    too_heavy &= (np.arange(propagation.size) >= propagation.model.dimension) & (
+        propagation.without_rounding(powers.variance) > 0
+    )
+    variance, problem = powers.variance * batch / total + unseen, _heavy_tails(propagation, powers)
+    source = ErrorSource(variance, freedom, factor, problem, too_heavy, factor)
     return _between_scrambles(fit, propagation, source) if isinstance(fit.sample.noise, SobolNoise) else source
+
+
+def _unseen_events(propagation: Propagation, total: int) -> Array:
+    """A variance that gives a probability an interval even when no sample, or every sample, met its condition."""
+    model = propagation.model
+    conditions = {kink.sharpness for kink in model.kinks if kink.is_condition}
+    is_condition = {term: any(n in conditions or n.op == "above" for n in walk([term])) for term in model.terms}
+    if not any(is_condition.values()):
+        return np.zeros(propagation.size)
+    _, own = propagation.direct(
+        {term: np.full((*term.layout, 1, 1), 2 / total * is_condition[term]) for term in model.terms}
+    )
+    return np.concatenate([np.zeros(model.dimension), own[:, 0] ** 2])
 
 
 def _between_scrambles(fit: Fit, propagation: Propagation, independent: ErrorSource) -> ErrorSource:
@@ -113,6 +132,11 @@ def _between_scrambles(fit: Fit, propagation: Propagation, independent: ErrorSou
     }
     operator, own = propagation.direct(deviations)
     variance = np.sum(propagation.figures(operator, own) ** 2, axis=1)
+    # A staircase can give every scramble the very same count, and its solution is found only so finely.
+    is_staircase = bool(propagation.field.is_kinked or propagation.model.kinks) | (
+        variance < 1e-18 * independent.variance
+    )
+    variance += is_staircase * independent.variance * max(1 / scrambles[0].count, 1e-3)
     return replace(independent, variance=variance, freedom=np.full(len(variance), count - 1), factor=operator)
 
 

@@ -109,7 +109,7 @@ def parameter_error(name: str, fit: Fit, propagation: Propagation, level: float)
     """The entries' errors are taken to be independent."""
     nearby = _Nearby(name, fit, propagation)
     errors = np.broadcast_to(propagation.model.standard_errors[name], nearby.value.shape)
-    uncertain, z = np.flatnonzero(errors), NormalDist().inv_cdf((1 + level) / 2)
+    uncertain, z = np.flatnonzero(errors), -NormalDist().inv_cdf((1 - level) / 2)
     is_exact = len(uncertain) <= _MOST_EXACT
     if is_exact:
         directions = [errors * (np.arange(errors.size) == k).reshape(errors.shape) for k in uncertain]

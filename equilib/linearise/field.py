@@ -34,6 +34,10 @@ class Field:
     plane: Plane | None = None  # replaces such a gradient, whose sample mean is a staircase
     offset: Array | None = None
 
+    @property
+    def is_kinked(self) -> bool:
+        return self.secants is not None or any(not kink.is_condition for kink in self.model.kinks)
+
     def values(self, w: Array) -> dict[Node, Array]:
         return {**self.model.values(w), **(self.sharpness or unsmoothed(self.model))}
 

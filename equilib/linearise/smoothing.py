@@ -5,10 +5,12 @@ a ramp makes the Jacobian a kernel estimate of that density, with the nearest sa
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Indices, Mask
 from equilib.expression.nodes import Node
 from equilib.expression.tape import Tape
 from equilib.model.inclusion import UNSMOOTHED, Model
@@ -20,9 +22,12 @@ _MOST_SAMPLES = 50_000
 
 @dataclass(frozen=True)
 class Window:
-    sharpness: Array  # one over the half width, in the layout of a tape
+    """Arrays are in the layout of a tape."""
+
+    sharpness: Array  # one over the half width
     atom: Array  # the largest share of the samples that have one gap within the window
-    is_continuous: Array  # whether, apart from the largest atom, gaps are all different
+    is_continuous: Mask  # whether, apart from the largest atom, gaps are all different
+    has_hole: Mask  # whether the gaps leave a stretch of the window empty
 
 
 def unsmoothed(model: Model) -> dict[Node, Array]:
@@ -31,25 +36,41 @@ def unsmoothed(model: Model) -> dict[Node, Array]:
 
 def windows(model: Model, sample: Sample, w: Array) -> dict[Node, Window]:
     found: dict[Node, Window] = {}
-    values = model.values(w) | unsmoothed(model)
+    nudges = 0.05 * np.maximum(np.abs(w), 1e3 * model.floor) * np.random.default_rng(0).uniform(0.5, 1.5, (2, len(w)))
+    nudges[1, ::2] *= -1
     for kink in model.kinks:
         tape = Tape([kink.gap])
-        given = values | sample.means([node for node in tape.inputs if node.op == "mean"], values)
         few = sample.subsample(int(np.clip(_MOST_NUMBERS // tape.widest, 200, _MOST_SAMPLES)))
-        noise = [node for node in tape.inputs if node.op == "noise"]
-        batches = [tape(given | draws)[0] for draws in few.batches(noise, max(2**18 // tape.widest, 16))]
-        gaps = np.broadcast_to(np.concatenate(batches, axis=-1), (*kink.gap.layout, 1, few.count))
-        width, *others = _half_widths(gaps.reshape(-1, few.count), few.count / sample.count)
+        gaps = _gaps(model, tape, kink.gap, few, w)
+        width, *others = _half_widths(gaps, few.count / sample.count)
+        # Noise may leave a gap alone, as sunshine does at night. Its kink is then an atom, in play when it is near.
+        if (is_fixed := np.ptp(gaps, axis=1) == 0).any():
+            here, *nudged = (_gaps(model, tape, kink.gap, few.subsample(8), w + nudge) for nudge in (0, *nudges))
+            reach = np.abs(np.array(nudged) - here).max(axis=(0, 2))
+            is_near = is_fixed & (np.abs(gaps[:, 0]) < reach)
+            width, others[0] = np.where(is_near, 2 * reach, width), np.where(is_fixed, is_near, others[0])
         sharpness = np.where(width > 0, 1 / width, UNSMOOTHED)
         found[kink.sharpness] = Window(*(a.reshape(*kink.gap.layout, 1, 1) for a in (sharpness, *others)))
     return found
 
 
-def _half_widths(gaps: Array, share_seen: float) -> tuple[Array, Array, Array]:
-    """For each row of gaps. The width is zero where every sample is on one side, so that the kink plays no part."""
+def _gaps(model: Model, tape: Tape, gap: Node, sample: Sample, w: Array) -> Array:
+    """A row for each entry of the gap, and a column for each sample."""
+    values = model.values(w) | unsmoothed(model)
+    values |= sample.means([node for node in tape.inputs if node.op == "mean"], values)
+    noise = [node for node in tape.inputs if node.op == "noise"]
+    batches = [tape(values | draws)[0] for draws in sample.batches(noise, max(2**18 // tape.widest, 16))]
+    return np.broadcast_to(np.concatenate(batches, axis=-1), (*gap.layout, 1, sample.count)).reshape(-1, sample.count)
+
+
+def _half_widths(gaps: Array, share_seen: float) -> list[NDArray[Any]]:
+    """For each row of gaps, the width and then the other fields of a `Window`.
+
+    The width is zero where every sample is on one side, so that the kink plays no part.
+    """
     gaps = np.sort(gaps, axis=1)
-    count, places = gaps.shape[1], np.arange(gaps.shape[1])
-    is_new = np.diff(gaps, axis=1, prepend=-np.inf) != 0
+    count, places, spacing = gaps.shape[1], np.arange(gaps.shape[1]), np.diff(gaps, axis=1, prepend=-np.inf)
+    is_new = spacing != 0
     ties = places - np.maximum.accumulate(np.where(is_new, places, 0), axis=1)
     distinct = is_new.sum(axis=1)
     # Rows of data are drawn many times each, but are no more informative for that.
@@ -59,12 +80,28 @@ def _half_widths(gaps: Array, share_seen: float) -> tuple[Array, Array, Array]:
     # The window holds n**0.8 distinct gaps, the rate that balances a density's bias and variance.
     neighbours = np.clip(np.ceil(1.5 * rarer_side**0.8 * share_seen**0.2), 1, distinct).astype(int)
     distances = np.sort(np.where(is_new, np.abs(gaps), np.inf), axis=1)
-    width = np.take_along_axis(distances, neighbours[:, None] - 1, axis=1)[:, 0]
+    width = _even_window(distances, neighbours)
     straddle = np.where(gaps > 0, gaps, np.inf).min(axis=1) - np.where(gaps <= 0, gaps, -np.inf).max(axis=1)
     width = np.where(rarer_side > 0, np.maximum(width, 1.5 * straddle), 0.0)
     # An atom at the end of the range is a kink too, if the gap is nearer to it than the range is long.
     extent, on_atom = np.ptp(gaps, axis=1), (ties * (np.abs(gaps) == distances[:, :1])).max(axis=1) > 1
     at_edge = (rarer_side == 0) & on_atom & (distances[:, 0] < extent / 2)
     width = np.where(at_edge, np.maximum(2 * distances[:, 0], extent / np.minimum(distinct, 20)), width)
-    atom = (ties * (np.abs(gaps) <= width[:, None])).max(axis=1) / count
-    return width, atom, (distinct > 20) & (repeats < 1.2)
+    inside = np.abs(gaps) <= width[:, None]
+    touching = (gaps[:, 1:] > -width[:, None]) & (gaps[:, :-1] < width[:, None])
+    longest = np.max(spacing[:, 1:] * touching, axis=1, initial=0)
+    has_hole = longest * (inside & is_new).sum(axis=1) > 2 * width * (20 + np.log(gaps.size))
+    return [width, (ties * inside).max(axis=1) / count, (distinct > 20) & (repeats < 1.2), has_hole & (width > 0)]
+
+
+def _even_window(distances: Array, neighbours: Indices) -> Array:
+    """Narrows each window for as long as its inner third shows another density."""
+
+    def reach(count: Indices) -> Array:
+        return np.take_along_axis(distances, count[:, None] - 1, axis=1)[:, 0]
+
+    for _ in range(3):
+        inner = np.maximum(neighbours // 3, 1)
+        mismatch = np.abs(np.log(reach(neighbours) / neighbours * inner / reach(inner)))
+        neighbours = np.where((inner >= 20) & (mismatch > 4 * np.sqrt(2 / neighbours)), inner, neighbours)
+    return reach(neighbours)

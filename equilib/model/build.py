@@ -126,7 +126,11 @@ class _Builder:
                     objective = risk_averse(objective, player.risk, chooser, self.hidden)
             constraints, priced = self._own_constraints(player, chooser)
             with located("start"):
-                start = region.inside if player.start is None else self._start(player.start, chooser, region)
+                start = (
+                    _default_start(region, members)
+                    if player.start is None
+                    else self._start(player.start, chooser, region)
+                )
             labels = self._labels(player, chooser)
         # A nonconvex set has no multiplier, and a box is what keeps log(x) defined, so these are projected on.
         ranked = sorted(pieces, key=lambda key: (pieces[key].convex, not pieces[key].is_set, not pieces[key].separable))
@@ -251,6 +255,13 @@ class _Builder:
             what = "member" if chooser.count else "component"
             raise ScenarioError(f"has {len(player.labels)} names, but needs {length}: one for each {what}.", "labels")
         return list(player.labels)
+
+
+def _default_start(region: Region, members: int) -> Array:
+    """Where members share out something bounded, their total must start short of it, as in `sqrt(1 - sum(x))`."""
+    shared_out = region.inside / members
+    is_allowed = np.isfinite(region.width) & (region.project(shared_out / 2) == shared_out / 2)
+    return np.where(is_allowed.all(axis=1, keepdims=True), shared_out, region.inside)
 
 
 def _held_to(player: Participant, shared: list[tuple[Node, Node, bool]]) -> Participant:

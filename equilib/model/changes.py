@@ -67,7 +67,8 @@ class _Input:
             built, _ = expanded(game)  # a scenario's own entry takes the place of one that the plugin builds
             for table in ("parameters", "noise"):
                 if name in getattr(built, table):
-                    game = replace(game, **{table: {**getattr(game, table), name: getattr(built, table)[name]}})
+                    entries: Any = {**getattr(game, table), name: getattr(built, table)[name]}
+                    game = replace(game, **{table: entries})
         tables = dict.fromkeys(game.parameters, "parameters") | dict.fromkeys(game.noise, "noise")
         if game.game is not None:
             tables["game"] = "game"

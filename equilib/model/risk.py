@@ -41,6 +41,6 @@ def _tail(risk: Mapping[str, Any], chooser: Chooser, hidden: HiddenPlayers) -> N
         raise ScenarioError(unknown("risk kind", str(risk.get("kind", "")), ["cvar"]), "kind")
     with located("tail"):
         tail = hidden.scope.fixed(risk.get("tail", 0), chooser.count)
-        if tail.shape or not ((value_of(tail) > 0) & (value_of(tail) <= 1)).all():
-            raise ScenarioError("must be a share above 0 and at most 1, such as 0.2 for the worst fifth of losses.")
+        if tail.shape or not ((value_of(tail) >= 1e-4) & (value_of(tail) <= 1)).all():
+            raise ScenarioError("must be a share from 0.0001 to 1, such as 0.2 for the worst fifth of losses.")
     return tail

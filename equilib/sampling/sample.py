@@ -41,6 +41,7 @@ class Sample:
     on_progress: Callable[[int], None] | None = None
     known: Moments = field(default_factory=dict)  # of the terms that hold noise alone
     shifts: Mapping[Node, Array] = field(default_factory=dict)  # added to the means: a control variate
+    run_length: int = 0  # of the run that this is one batch of, which decides whether compiling pays
 
     @cached_property
     def count(self) -> int:
@@ -111,7 +112,7 @@ class Sample:
         return tasks
 
     def _totals(self, terms: tuple[Node, ...], values: Values) -> Totals:
-        work = Pass(self, terms, values, self.count)
+        work = Pass(self, terms, values, max(self.count, self.run_length // 4))
         if self._fits and not self.on_progress and not work.sums.is_compiled(self.count, work.points):
             work.sums.add(work.fixed, self._kept, totals := work.zeros())
             return totals

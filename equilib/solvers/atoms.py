@@ -22,11 +22,12 @@ _NARROWEST = 1e-5  # of a ramp's first width; the rest of the way is extrapolate
 
 
 def atoms_at(root: Root, sample: Sample) -> dict[Node, Mask]:
-    """For each kink of a formula, where its steps are too tall to pass for a slope beside the statistical error."""
+    """For each kink, where its steps are too tall, or too far apart, to pass for a slope beside the error."""
     model = root.field.model
     near = windows(model, root.field.sample, root.w)
     least = max(0.3 / sample.information**0.5, 1.5 / root.field.sample.count)
-    return {kink.sharpness: (near[kink.sharpness].atom > least) & (not kink.is_condition) for kink in model.kinks}
+    uneven = {node: (window.atom > least) | window.has_hole for node, window in near.items()}
+    return {kink.sharpness: uneven[kink.sharpness] & (not kink.is_condition) for kink in model.kinks}
 
 
 def is_on_atoms(root: Root, sample: Sample) -> bool:
@@ -52,10 +53,15 @@ def solve_on_atoms(start: Root, sample: Sample) -> Fit:
         return root.w, root
 
     def again(offset: Array) -> Array | None:
-        w, root = solve(offset, for_value)
-        return w if root.converged else None
+        if field.secants is None:  # most errors leave the solution on the same steps, where it is quickly found
+            near = find_root(replace(narrow.field, offset=offset), narrow.w, tolerance=1e-9, most_steps=3)
+            if near.converged:
+                return w + near.w - narrow.w
+        moved, found = solve(offset, for_value)
+        return moved if found.converged else None
 
-    w, root = solve(None, for_value)
+    w, narrow = solve(None, for_value)
+    root = narrow
     if root.converged and any((for_slope[node] != least).any() for node, least in for_value.items()):
         _, root = solve(None, for_slope)
     moments = sample.moments(model.terms, root.field.values(root.w))

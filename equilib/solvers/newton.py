@@ -50,10 +50,10 @@ def find_root(
     value, local = field(w), None
     if not np.isfinite(value).all():
         return Root(w, field, Ending.NOT_FINITE, None)
-    damper, previous = _Damper(len(w)), np.inf
+    damper, previous, stagnant = _Damper(len(w)), np.inf, 0
     for count in range(most_steps):
         scale = local.scale if local else np.maximum(np.abs(w), 1e6 * field.model.floor)
-        if explore and count < 60 and previous > 1e-3 and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
+        if explore and count < 60 and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
             field, value = adapted, adapted(w)
         local = linearise(field, w, value, scale)
         if _size(w - local.forward_backward(w, value)[1], local) < 2e-15:
@@ -64,10 +64,17 @@ def find_root(
             if not (move := local.solve(damping + mirror)):
                 continue
             size = _size(move.w - w, local)
-            if (damping + mirror == LEAST_DAMPING).all() and _is_final(field, local, move, size, previous, tolerance):
-                return Root(move.w, field, Ending.CONVERGED, local)
             value = field(move.w)
-            if damper.accepts(local, move, _next_step(local, move, value, damping + mirror)) or size < 1e-12:
+            is_good = not _turned_back(local, move, value) and damper.accepts(
+                local, move, _next_step(local, move, value, damping + mirror)
+            )
+            if (damping + mirror == LEAST_DAMPING).all() and np.isfinite(value).all():
+                # Tiny steps that keep failing to help are rounding error.
+                stagnant += not is_good and size < (1e-11 if field.is_kinked else 3e-6)
+                is_sure = is_good and damper.contraction < 0.05
+                if stagnant > 3 or _is_final(field, local, move, tolerance if is_sure else 1e-13):
+                    return Root(move.w, field, Ending.CONVERGED, local)
+            if is_good or (size < 1e-12 and np.isfinite(value).all()):
                 break
         else:
             return Root(w, field, Ending.STALLED, local)
@@ -83,6 +90,7 @@ class _Damper:
 
     def __init__(self, dimension: int) -> None:
         self.level, self._radius = 1.0, np.full(dimension, np.inf)
+        self.contraction = np.inf
         self._is_damped = self._blames_few = False
 
     def trials(self, local: Local, *, undamped_first: bool) -> Iterator[Array]:
@@ -103,7 +111,7 @@ class _Damper:
         """If the next step is well below this one. Unlike a ratio of residuals, that survives ill conditioning."""
         step = np.abs(move.w - local.w)
         weights = 1 / (local.scale + step)
-        contraction = np.linalg.norm(next_step * weights) / np.linalg.norm(step * weights)
+        self.contraction = contraction = float(np.linalg.norm(next_step * weights) / np.linalg.norm(step * weights))
         misled = (np.abs(next_step) > 0.6 * step) & (step * weights > 0.01 * (step * weights).max())
         if contraction < 0.6:
             self._radius = np.where(misled, self._radius, 2 * self._radius)
@@ -118,11 +126,18 @@ def _size(change: Array, local: Local) -> float:
     return float(np.abs(change / local.scale).max())
 
 
-def _is_final(field: Field, local: Local, move: Move, size: float, previous: float, tolerance: float) -> bool:
+def _is_final(field: Field, local: Local, move: Move, tolerance: float) -> bool:
+    least = tolerance * local.scale
     if field.secants is not None and not field.plane:  # a staircase has no finer solution
-        return bool((np.abs(move.w - local.w) <= np.maximum(0.1 * field.secants, tolerance * local.scale)).all())
-    # A tiny step that is no smaller than the last is rounding error.
-    return size <= tolerance or previous / 2 < size < 3e-6 > previous
+        least = np.maximum(least, 0.1 * field.secants)
+    return bool((np.abs(move.w - local.w) <= least).all())
+
+
+def _turned_back(local: Local, move: Move, value: Array) -> bool:
+    """Whether a long step changed the operator against the prediction, as across the pole of `1 / (1 - x)`."""
+    weights, step = local.steps / local.scale, move.w - local.w
+    predicted, actual = weights * (local.jacobian @ step), weights * (value - local.value)
+    return bool(_size(step, local) > 0.1 and predicted @ actual < -0.01 * (predicted @ predicted))
 
 
 def _next_step(local: Local, move: Move, value: Array, damping: Array) -> Array:

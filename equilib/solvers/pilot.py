@@ -23,6 +23,7 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
     def from_point(field: Field, w: Array, most_steps: int) -> Root:
         return find_root(field, w, tolerance=_TOLERANCE, most_steps=most_steps, explore=True, descend=descend)
 
+    start = _with_true_slopes(field, start)
     if probe and field.model.has_plugin_loss and field.secants is None:
         root = from_point(field, start, 15)
         if root.local and has_jumps(root.field, root.w, _reach(root, start)):
@@ -38,6 +39,13 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
     field = field.adapted(near, np.maximum(np.abs(near), field.model.floor))
     root = Root(near, field, Ending.CONVERGED, linearise(field, near))
     return polished if (polished := find_root(field, near, most_steps=5)).converged else root
+
+
+def _with_true_slopes(field: Field, w: Array) -> Array:
+    """A kink's hidden player must begin on the side that the strategies are on, or it pulls them back across."""
+    model = field.model
+    is_kink = np.concatenate([np.full(block.variable.size, block.role == "kink") for block in model.blocks])
+    return np.where(is_kink, model.nearest(w - 1e100 * np.nan_to_num(field(w)) * is_kink), w) if is_kink.any() else w
 
 
 def _reach(root: Root, start: Array) -> Array:

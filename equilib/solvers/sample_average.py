@@ -39,7 +39,7 @@ def _passes(root: Root, sample: Sample, on_progress: Callable[[int], None]) -> I
     """The fit after each pass, and whether it has settled. Ends early if the passes do not contract."""
     assert root.local
     field, model, local, w = root.field, root.field.model, root.local, root.w
-    is_staircase = field.secants is not None or any(not kink.is_condition for kink in model.kinks)
+    is_staircase = field.is_kinked
     sizes: list[float] = []
     for _ in range(_MOST_PASSES):
         moments = replace(sample, on_progress=on_progress).moments(model.terms, Field(model, sample).values(w))

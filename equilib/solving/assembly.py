@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from equilib.contracts import Array
+from equilib.inference.bars import has_discrete_condition
 from equilib.inference.conditions import theorem_conditions
 from equilib.inference.intervals import Uncertainty
+from equilib.inference.isolation import null_part
 from equilib.inference.sensitivity import sensitivity, variance_shares
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local
@@ -39,6 +41,7 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     standard_error, interval = np.full(len(figures), np.nan), np.full((len(figures), 2), np.nan)
     if errors:
         standard_error = errors.standard_error
+        notes = [*errors.notes, *notes]
         if verdict.status == "ok":
             interval = figures[:, None] + errors.offsets
             if not model.standard_errors:  # an estimated parameter may itself be a bound
@@ -47,6 +50,14 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     if errors:
         conditions = theorem_conditions(errors.propagation.local, is_weak=errors.is_weak)
         conditions["unique"] = _uniqueness(len(others), options.starts or 1)
+        lacking = ~np.isfinite(figures) | (False if errors.too_heavy is None else errors.too_heavy)
+        if not conditions["independent_gradients"].holds:
+            local = errors.propagation.local
+            lacking[model.coordinates : model.dimension] |= null_part(local, local.system.v)[model.coordinates :] != 0
+        standard_error, interval[lacking] = np.where(lacking, np.nan, standard_error), np.nan
+        notes = notes + [
+            _why_lacking(quantity, figures[part]) for quantity, part in _places(model) if lacking[part].any()
+        ]
     is_equilibrium = verdict.status in ("ok", "not_isolated")
     shapes = {player.chooser.name: (player.chooser.count,) if player.chooser.count else () for player in model.players}
     local = errors.propagation.local if errors else fit.root.local
@@ -109,9 +120,18 @@ def _places(model: Model) -> Iterator[tuple[Quantity, slice]]:
         yield quantity, prices[quantity.name] if quantity.table == "shadow_prices" else part
 
 
+def _why_lacking(quantity: Quantity, values: Array) -> str:
+    if quantity.table == "shadow_prices":
+        return f"The shadow price of {quantity.name} is one of many, for other binding constraints say the same thing."
+    what = f"The {'payoff of' if quantity.table == 'payoffs' else 'output'} {quantity.name}"
+    if np.isfinite(values).all():
+        return f"{what} has no interval: its tails are so heavy that one sample holds much of its variance."
+    return f"{what} is not finite in some samples. Look for a division by zero, or a log or root of a negative number."
+
+
 def _quantities(fit: Fit) -> Array:
     field, model = fit.root.field, fit.root.field.model
-    if fit.atoms:
+    if fit.atoms or (fit.moments and has_discrete_condition(fit)):  # smoothing would blur the value
         field = Field(model, fit.sample)
     return model.reported(field.values(fit.w), field.sample)[:, 0]
 

@@ -5,13 +5,14 @@ import os
 import pickle
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from equilib.contracts import Array
-from equilib.errors import EquilibWarning, located
+from equilib.errors import EquilibWarning, ScenarioError, located
 from equilib.game import Game
 from equilib.inference.conditions import attracts_gradient_play
 from equilib.inference.sensitivity import entries_of
@@ -131,8 +132,10 @@ class _Run:
             others = []
         # Means of the noise alone are known by now, which spares the other equilibria a pass over the samples.
         self.sample.known.update({term: moments for term, moments in fit.moments.items() if not term.variables})
-        fits = [self._by_saa(root) for root in others]
-        equilibria = [other.w for other in fits if other.root.converged]
+        equilibria = []
+        for root in others:
+            with suppress(ScenarioError):  # a rare draw may leave the gradient undefined there, and only there
+                equilibria += [other.w] if (other := self._by_saa(root)).root.converged else []
         if equilibria:
             advice = " Give a start to choose which one leads." * (self.model.source.game is None)
             self.notes.append(f"The game has at least {len(equilibria) + 1} equilibria.{advice}")
@@ -158,7 +161,7 @@ class _Run:
             self.notes.append(f"Solved by sample average approximation, in place of forward-backward: {reason}.")
         self._latest = self._by_saa(root)
         verdict = judge(self._latest, self.options, rivals)
-        if verdict.saa_may_help and not self._latest.atoms and (root.field.secants is not None or self.model.kinks):
+        if verdict.saa_may_help and not self._latest.atoms and root.field.is_kinked:
             self._latest = solve_on_atoms(root, self.sample)
             verdict = judge(self._latest, self.options, rivals)
         return self._latest, verdict

@@ -10,6 +10,7 @@ from equilib.contracts import Array
 from equilib.inference.deviations import deviations
 from equilib.inference.isolation import flat_direction
 from equilib.linearise.field import Field
+from equilib.linearise.jacobian import is_dense
 from equilib.model import Model
 from equilib.options import Options
 from equilib.sampling.sample import Sample, Span
@@ -17,7 +18,7 @@ from equilib.solvers.fit import refuse_non_finite
 from equilib.solvers.newton import Ending, Root
 from equilib.solvers.pilot import is_same, pilot, scattered_starts
 
-_MOST_RESTARTS = 3
+_MOST_RESTARTS = 12
 
 
 def pilot_sample(model: Model, sample: Sample, seed: int) -> Sample:
@@ -48,16 +49,12 @@ def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
     model = field.model
     roots: list[Root] = []
     attempts = [_coarse_then_fine(field, start)]
-    # The default start is of order one, which in small units may be far enough out to overflow.
-    for factor in (1e-3, 1e-6, 1e3, 1e-9):
-        if (
-            attempts[-1].ending in (Ending.CONVERGED, Ending.RUNAWAY)
-            or np.isfinite(model.width[: model.coordinates]).all()
-        ):
+    # The default start is of order one, which in small units may overflow, or lie where a root or a log is undefined.
+    for factor in (0.03, 1e-3, 1e-6, 1e3, 1e-9):
+        if attempts[-1].ending in (Ending.CONVERGED, Ending.RUNAWAY):
             break
-        attempts.append(
-            pilot(field, model.nearest(np.where(np.isfinite(model.width), start, factor * start)), most_steps=40)
-        )
+        if not np.allclose(scaled := model.nearest(factor * start), start, atol=0):
+            attempts.append(pilot(field, scaled, most_steps=30))
     is_found = attempts[-1].converged
     # The first root has found out whether a plugin's gradient jumps.
     near, known = (attempts[-1].w, attempts[-1].field) if is_found else (start, field)
@@ -75,7 +72,7 @@ def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
 
 def _coarse_then_fine(field: Field, start: Array, *, is_extra: bool = False) -> Root:
     """Where each step is a pass over a wide sample, the long way is gone on a small part of it."""
-    attempt = partial(pilot, most_steps=40, probe=False) if is_extra else pilot
+    attempt = partial(pilot, most_steps=40 if is_dense(field.model) else 8, probe=False) if is_extra else pilot
     if not field.model.is_separable and field.model.noise.width * field.sample.count > 50_000:
         coarse = attempt(replace(field, sample=field.sample.subsample(field.sample.count // 10)), start)
         if coarse.converged:
@@ -101,11 +98,13 @@ def _ranked(roots: list[Root], is_chosen: bool) -> list[Root]:
 
 def from_better_responses(root: Root) -> Root | None:
     """An equilibrium reached by letting whoever gains move, and solving again from there."""
+    visited = [root]
     for restart in range(_MOST_RESTARTS + 1):
         gainers = [found for found in deviations(root, (), root.field.sample) if found.is_real.any()]
         if not gainers:
             return root if restart else None
         root = pilot(root.field, gainers[0].w, most_steps=50, probe=False)
-        if not root.converged:
+        if not root.converged or any(is_same(earlier, root) for earlier in visited):
             break
+        visited.append(root)
     return None

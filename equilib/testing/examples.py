@@ -8,7 +8,7 @@ from unittest import SkipTest
 import numpy as np
 
 from equilib.contracts import Role
-from equilib.model.fields import REQUIRED, field_type, declared_fields
+from equilib.model.fields import REQUIRED, declared_fields, field_type
 from equilib.testing.subject import Example
 
 _MOST_FORMS = 81  # four fields, each a number, a vector or a matrix
