@@ -148,6 +148,8 @@ class _Search:
                 candidates = region.project(candidates - step, 3)
         if len(region.sets) > 1:
             feasible &= region.gap(candidates) <= 1e-13 * self.reach.max(axis=-1)
+        if violation:  # a move within the constraints' own tolerance is no move
+            feasible &= np.abs((candidates - self.x) / self.reach).max(axis=-1) > 1e-5
         return candidates, np.where(feasible, self._gains(candidates, self.screen), -np.inf)
 
     def _confirmed(self, best: Array, sample: Sample, tolerance: Array) -> tuple[Array, Mask]:

@@ -38,6 +38,12 @@ def entries_of(model: Model, name: str) -> Array:
     return value
 
 
+def _has_steps(model: Model) -> bool:
+    """Whether a term's mean over fixed draws may be a step function of a parameter."""
+    has_condition = any(node.op == "above" and node.random for node in walk(model.terms))
+    return has_condition or any(law.kind.lower() == "discrete" for law in model.noise.laws.values())
+
+
 class _Nearby:
     """The game at other values of one parameter, on shared draws."""
 
@@ -46,8 +52,7 @@ class _Nearby:
         self.value = current_value(propagation.model.source, name)
         self.base = self._field(propagation.model)
         self.offset = propagation.local.value - self.base(propagation.w)
-        # The step must stay within a sharp ramp, but must span many of the jumps in a plugin's gradient.
-        self.step = 1e-8 if fit.atoms else 1e-5 if self.base.secants is None else 2e-2
+        self.is_staircase = not fit.atoms and (self.base.secants is not None or _has_steps(propagation.model))
 
     def _field(self, model: Model) -> Field:
         noise = model.noise
@@ -71,7 +76,7 @@ class _Nearby:
         )
         if not np.isfinite(size):
             return np.zeros(self.propagation.size)
-        step = self.step * size / np.abs(direction).max()
+        step = self._step(direction * size / np.abs(direction).max()) * size / np.abs(direction).max()
         up, down = self.at(step * direction), self.at(-step * direction)
         if not (up or down):
             raise ScenarioError("cannot be varied by a small amount, so it has no derivative. Use sweep.", self.name)
@@ -80,6 +85,23 @@ class _Nearby:
         residual, own = np.split(change, [len(self.propagation.w)])
         moved = -self.propagation.local.system.solve(residual)
         return np.concatenate([moved, self.propagation.slopes @ moved + own])
+
+    def _step(self, change: Array) -> float:
+        """The share of `change` to difference over: within a sharp ramp, but across many steps of a staircase."""
+        step = 1e-2
+        for _ in range(8 * self.is_staircase):
+            if not (other := self.at(step * change) or self.at(-step * change)):
+                step /= 10
+                continue
+            before, after = (f.sample.moments(f.model.terms, f.values(self.fit.w)).values() for f in (self.base, other))
+            pairs = zip(before, after, strict=False)
+            shifts = (np.abs(b[0] - a[0]) / np.sqrt(np.abs(a[1] - a[0] ** 2) + np.abs(b[1] - b[0] ** 2)) for a, b in pairs)
+            if not (shift := max((np.nan_to_num(shift, posinf=0).max() for shift in shifts), default=0)):
+                break
+            if shift < 0.04:
+                return step
+            step *= 0.02 / min(shift, 1)
+        return 1e-8 if self.fit.atoms else 1e-5
 
     def _state(self, field: Field) -> Array:
         """At the solution: the residual, then the quantities."""
@@ -116,16 +138,15 @@ def parameter_error(name: str, fit: Fit, propagation: Propagation, level: float)
     else:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_MOST_EXACT, *errors.shape))
         directions = list(errors * signs / _MOST_EXACT**0.5)
-    variance, moves = np.zeros(propagation.size), [np.zeros(len(propagation.w))]
+    variance = np.zeros(propagation.size)
     for direction in directions:
         linear = nearby.derivative(direction)
-        moves.append(linear[: len(propagation.w)])
         # Within the parameter's own interval a bound may start to bind, which no derivative can see.
         ends = [nearby.solved(sign * z * direction) / z for sign in (1, -1)] if is_exact else [linear]
         reach = np.abs(ends).max(axis=0)
         variance += np.where(reach > 1.2 * np.abs(linear), reach, linear) ** 2
     freedom = np.full(propagation.size, np.inf if is_exact else _MOST_EXACT)
-    return ErrorSource(variance, freedom, -(propagation.local.jacobian @ np.stack(moves, axis=1)))
+    return ErrorSource(variance, freedom, factor=np.zeros((len(propagation.w), 0)))
 
 
 def variance_shares(propagation: Propagation, sources: dict[str, ErrorSource]) -> dict[str, Array]:

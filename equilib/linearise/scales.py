@@ -25,7 +25,9 @@ def steps_and_scale(model: Model, w: Array, value: Array, jacobian: Jacobian) ->
     stake = np.where(strategies, _largest(model, force * extent, lambda _: True), force * extent)
     fallback = in_step(model, np.where(stake > 0, stake / extent**2, 1 / extent))
     curvature = in_step(model, _own_curvature(model, jacobian, diagonal))
-    stiffness = in_step(model, np.max([curvature, force / model.width, 1e-6 * stake / model.width**2], axis=0))
+    # Curvatures may cancel to rounding, as along an eigenvector, and must not leave an endless step.
+    floors = [force / model.width, 1e-6 * stake / model.width**2, 1e-4 * strategies * rounding / extent]
+    stiffness = in_step(model, np.max([curvature, *floors], axis=0))
     steps = 1 / np.where(curvature > 0, stiffness, fallback)
     if not strategies.all():
         coupling = in_step(model, np.maximum(_coupling(model, jacobian, steps * strategies), stiffness))

@@ -14,6 +14,7 @@ from equilib.model.inclusion import own_steps
 LEAST_DAMPING = 1e-10
 
 _FACTORISED_FIRST = 400  # above this dimension a few products are tried before a factorisation
+_MOST_PRODUCTS = 10_000
 _KRYLOV_NUMBERS = 2**18
 
 
@@ -73,12 +74,12 @@ class System:
 
     def _iterate(self, rhs: Array, tolerance: float) -> tuple[Array, bool]:
         """Columns share a spectrum, so one GMRES over several of them needs no more products than over one."""
-        from scipy.sparse.linalg import LinearOperator, gmres
+        from scipy.sparse.linalg import LinearOperator, bicgstab, gmres
 
         columns, scale = rhs.reshape(len(rhs), -1), self.scale[:, None]
         solution, converged = np.empty_like(columns), True
         stride = max(_KRYLOV_NUMBERS // len(rhs), 1)
-        restarts = 1 if self.jacobian.matrix is not None else 20
+        restarts = 1 if self.jacobian.matrix is not None else 3
 
         def product(flat: Array) -> Array:
             return ((self @ (flat.reshape(len(rhs), -1) * scale)) / scale).ravel()
@@ -88,6 +89,8 @@ class System:
             operator = LinearOperator((flat.size, flat.size), product, dtype=float)
             restart = int(np.clip(2**24 // flat.size, 20, 60))
             found, info = gmres(operator, flat, rtol=tolerance, restart=restart, maxiter=restarts)
+            if info and self.jacobian.matrix is None:  # restarts forget the small eigenvalues of a stiff game
+                found, info = bicgstab(operator, flat, found, rtol=tolerance, maxiter=_MOST_PRODUCTS // 2)
             solution[:, start : start + stride] = found.reshape(len(rhs), -1)
             converged &= info == 0
         return solution.reshape(rhs.shape), converged

@@ -169,7 +169,7 @@ class _Run:
     def _against_sfb(self, root: Root) -> str:
         assert root.local
         if is_on_atoms(root, self.sample):
-            return "the noise is discrete at a kink, where only an exact solution gives valid intervals"
+            return "the noise at a kink is discrete or leaves gaps, where only an exact solution gives valid intervals"
         if self.options.method is None and not attracts_gradient_play(root.local):
             return "gradient play circles this equilibrium, or moves away from it"
         return ""

@@ -45,7 +45,7 @@ def to_precision(run: Callable[[int], Solution], precision: float) -> Solution:
         if wanted > limits.SAMPLES:
             return _refused(
                 solution,
-                f"A precision of {precision:g} needs more than the limit of {limits.SAMPLES:.0e} samples. Ask for less.",
+                f"A precision of {precision:g} needs over {limits.SAMPLES:.0e} samples. Ask for less.",
             )
         samples = int(wanted)
 

@@ -81,6 +81,24 @@ def test_sensitivity_to_the_shape_of_a_law_through_a_kink():
     assert solve(game, sensitivity=["z.shape"]).sensitivities["z.shape"] == pytest.approx(expected, rel=0.06)
 
 
+def test_sensitivity_to_a_probability():
+    coin = {"kind": "discrete", "values": [0, 1], "probabilities": "[1 - p, p]"}
+    result = solve(alone(coin, parameters={"p": 0.3}, loss="(x - z)**2"), 5000, sensitivity=["p"])
+    assert result.sensitivities["p"] == pytest.approx(1, rel=0.02)
+
+
+@pytest.mark.parametrize("mean", [0, 1000])
+def test_sensitivity_of_a_condition_on_the_noise_alone(mean):
+    result = solve(alone(normal(mean), loss="(x - z)**2", outputs={"low": f"prob(z < {mean})"}), 5000, sensitivity=["z.mean"])
+    assert result.output_sensitivities["z.mean"]["low"] == pytest.approx(-stats.norm.pdf(0), rel=0.03)
+
+
+def test_an_estimated_atom():
+    noise, parameters = {"kind": "discrete", "values": "[1, 2, k]"}, {"k": {"value": 3, "standard_error": 0.1}}
+    assert_right(result := solve(alone(noise, parameters=parameters, payoff="4 * min(x, z) - x"), 5000), 3)
+    assert result.standard_error == pytest.approx(0.1, rel=0.05)
+
+
 def test_an_unknown_sensitivity_is_refused_before_solving():
     with pytest.raises(equilib.ScenarioError, match="Did you mean 'cost'"):
         solve(DUOPOLY, sensitivity=["cots"])

@@ -105,7 +105,7 @@ def test_outputs_that_are_heavy_tailed_rare_or_discrete():
         "undefined",
     ]
     assert holds(result["rare"].interval, stats.norm.sf(5))
-    assert holds(result["step"].interval, np.array([1 / 3, 2 / 3])).all()
+    assert result["step"].interval == pytest.approx([1 / 3, 2 / 3], abs=0.05)
 
 
 def test_a_shadow_price_that_is_not_unique_has_no_interval():
