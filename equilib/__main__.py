@@ -1,6 +1,6 @@
 """Lets `python -m equilib` stand for `equilib`."""
 
-from equilib.cli import main
+from equilib.cli import run
 
 if __name__ == "__main__":
-    main(prog_name="equilib")
+    run()

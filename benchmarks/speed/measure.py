@@ -46,7 +46,9 @@ def timed(function: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
 
 def python(*arguments: object, **environment: Path) -> Run:
     launch = [sys.executable, "-IS", PACKAGE / "launcher.py", sys.executable, *map(str, arguments)]
-    done = subprocess.run(launch, env=os.environ | environment, capture_output=True, text=True, check=True)
+    # An installed package has its bytecode, so let a checkout keep its own.
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    done = subprocess.run(launch, env=inherited | environment, capture_output=True, text=True, check=True)
     status, wall, peak = done.stdout.split()
     if int(status):
         print(done.stderr, file=sys.stderr)

@@ -1,5 +1,6 @@
 """The command line. Each command's module imports the heavy libraries only when it runs, so help is instant."""
 
+import gc
 import shlex
 from importlib import import_module
 from typing import Any
@@ -55,3 +56,12 @@ def main() -> None:
 
     Exit status: 0 for a good result, 2 for bad input, 3 for a result whose status is not "ok".
     """
+
+
+def run() -> None:
+    """The program's entry point. Collecting garbage among the imports, and at exit, would take a fifth of its time."""
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="equilib")
+    finally:
+        gc.freeze()

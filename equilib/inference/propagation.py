@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from equilib.contracts import Array, Indices, Mask
 from equilib.expression.nodes import Node
@@ -94,7 +93,6 @@ def square_root(covariance: Array) -> Array:
     """A factor with as few columns as the rank, found on correlations so that units do not matter."""
     spread = np.sqrt(np.diag(covariance))
     safe = np.where(spread > 0, spread, 1.0)
-    triangle, order, rank, _ = dpstrf(covariance / np.outer(safe, safe), tol=1e-13, lower=True)
-    factor = np.zeros((len(spread), max(rank, 1)))
-    factor[order - 1, :rank] = np.tril(triangle)[:, :rank]
-    return factor * spread[:, None]
+    values, vectors = np.linalg.eigh(covariance / np.outer(safe, safe))
+    kept = values >= min(1e-13 * len(values), values[-1])
+    return np.asarray(vectors[:, kept] * np.sqrt(np.maximum(values[kept], 0)) * spread[:, None])

@@ -77,7 +77,7 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
     """From a subsample, which grows while it is too imprecise or has missed variance that all the samples show."""
     total, dense = fit.sample.count, propagation.is_dense
     if dense:
-        batch, count = 1, min(total, int(np.clip(max(total / 50, 1e5 / propagation.size), 4000, 20_000)))
+        batch, count = 1, min(total, int(np.clip(max(total / 50, 5e4 / propagation.size), 4000, 20_000)))
         while True:
             powers = _each_sample(fit, propagation, count)
             shortfall = np.max(powers.imprecision[propagation.varying(powers.variance)], initial=0) / _PRECISION

@@ -1,9 +1,9 @@
 """The Newton matrix `M = I - D (I - T J)`, where `D` is the derivative of the proximal map."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dgetrf, dgetrs
 
 from equilib.contracts import Array
 from equilib.linearise.jacobian import Jacobian, along
@@ -13,9 +13,27 @@ from equilib.model.inclusion import own_steps
 # Always added, so that dependent constraints and flat directions leave the matrix invertible.
 LEAST_DAMPING = 1e-10
 
+SMALL = 40  # unknowns, up to which a solve needs no SciPy
 _FACTORISED_FIRST = 400  # above this dimension a few products are tried before a factorisation
 _MOST_PRODUCTS = 10_000
 _KRYLOV_NUMBERS = 2**18
+
+
+def _solver(matrix: Array) -> Callable[[Array], Array]:
+    """A singular matrix gives a solution that is not finite."""
+    if len(matrix) <= SMALL:  # factorising it every time costs less than importing SciPy
+
+        def solve(rhs: Array) -> Array:
+            try:
+                return np.asarray(np.linalg.solve(matrix, rhs))
+            except np.linalg.LinAlgError:
+                return np.full_like(rhs, np.nan)
+
+        return solve
+    from scipy.linalg.lapack import dgetrf, dgetrs
+
+    factors, pivots, _ = dgetrf(matrix, overwrite_a=True)
+    return lambda rhs: np.asarray(dgetrs(factors, pivots, rhs)[0])
 
 
 class System:
@@ -54,7 +72,7 @@ class System:
             if converged or self.jacobian.matrix is None:
                 self.is_exact &= converged
                 return solution * scale
-        return np.asarray(dgetrs(*self._factors, rhs / scale)[0] * scale)
+        return self._factors(rhs / scale) * scale
 
     def response(self, error: Array, tolerance: float = 1e-9) -> Array:
         """`-S error`: how the solution moves when `error` is added to the operator."""
@@ -65,12 +83,11 @@ class System:
         return response + self.solve(self.project(response * along(1 - self.shrink, response)))
 
     @cached_property
-    def _factors(self) -> tuple[Array, Array]:
+    def _factors(self) -> Callable[[Array], Array]:
         assert self.jacobian.matrix is not None
         identity = np.eye(len(self.v))
         matrix = identity - self.project((identity - self.steps[:, None] * self.jacobian.matrix) * self.shrink[:, None])
-        factors, pivots, _ = dgetrf(matrix * self.scale / self.scale[:, None], overwrite_a=True)
-        return factors, pivots
+        return _solver(matrix * self.scale / self.scale[:, None])
 
     def _iterate(self, rhs: Array, tolerance: float) -> tuple[Array, bool]:
         """Columns share a spectrum, so one GMRES over several of them needs no more products than over one."""

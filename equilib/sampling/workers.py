@@ -1,6 +1,7 @@
 """Runs tasks on threads. Tasks are cut and combined in a fixed order, so the thread count never changes a result."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -56,12 +57,15 @@ class Workers:
         self._pool.shutdown(cancel_futures=True)
 
 
-_libraries = cache(ThreadpoolController)
+@cache
+def _libraries(with_scipy: bool) -> ThreadpoolController:
+    """SciPy brings a BLAS of its own, so the search is made again once that is loaded."""
+    return ThreadpoolController()
 
 
 @contextmanager
 def working(threads: int | None) -> Iterator[Workers]:
     """The setting in which solves run. Their samples can be read again until it ends."""
     # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
-    with Workers(threads) as workers, _libraries().limit(limits=1), np.errstate(all="ignore"):
+    with Workers(threads) as workers, _libraries("scipy.linalg" in sys.modules).limit(limits=1), np.errstate(all="ignore"):
         yield workers

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from equilib.contracts import Array
 from equilib.errors import ScenarioError
+from equilib.expression.averaging import terms_of
+from equilib.expression.nodes import walk
 from equilib.linearise.field import Field
 from equilib.model import Model
 from equilib.options import Options
@@ -52,13 +54,15 @@ def as_written(field: Field, sample: Sample, options: Options, on_progress: Call
     model, run = field.model, _Run(field.model, sample, options)
     if not np.isfinite(value := field(model.start)).all():
         refuse_non_finite(model, model.start, value)
+    if options.batch == 1 and any(node.op == "sqrt" and terms_of([node]) for node in walk(model.operator.roots)):
+        raise ScenarioError("one draw cannot estimate sd(...), and each batch works alone. Give a larger batch.", "batch")
     try:
         for count in run.pauses():
             on_progress(count)
         if not run.loop.taken:
             raise ScenarioError(
-                "the first step is not finite. Give a larger batch if a loss holds sd(...) or divides by an "
-                "expectation, since each batch estimates those alone. Otherwise give a shorter step.",
+                "the first step is not finite. Give a larger batch if a loss divides by an "
+                "expectation, since each batch estimates that alone. Otherwise give a shorter step.",
                 "batch",
             )
         if run.diverged:

@@ -16,7 +16,7 @@ from equilib.solvers.newton import Root, find_root
 
 ROUNDS = 8
 BATCHES_PER_ROUND = 8
-_LEAST_BATCH = 16
+_LEAST_BATCH = 500  # a first round on fewer samples than the pilot had would only move away from the solution
 _STEP_EXPONENT = 2 / 3
 
 

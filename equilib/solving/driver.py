@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from equilib.game import Game
 from equilib.inference.conditions import attracts_gradient_play
 from equilib.inference.sensitivity import entries_of
 from equilib.linearise.field import Field
+from equilib.linearise.system import SMALL
 from equilib.longrun import long_run
 from equilib.model import Model, build_model
 from equilib.options import Options
@@ -52,6 +54,8 @@ def checked_model(game: Game) -> Model:
 @lru_cache(maxsize=4)
 def _checked_model(game: Game, contents: bytes) -> Model:
     model = build_model(game)
+    if model.dimension > SMALL:
+        import_module("scipy.linalg")  # now, so that `working` holds its BLAS to one thread too
     with located(file=game.file), working(threads=1):
         refuse_if_empty(model)
     return model

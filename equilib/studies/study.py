@@ -64,9 +64,8 @@ def study(
         manifold = _along_the_iteration(model, chosen, reference, workers) if is_ok else None
         tally = Tally(reference.result)
         if is_ok:
-            start = reference.fit.w if len(reference.result.equilibria) > 1 else None
             seeds = range(first_seed + 1, first_seed + 1 + int(runs))
-            task = _Task(seeds, replace(chosen, starts=1, sensitivity=()), start, all_figures(reference.result))
+            task = _Task(seeds, replace(chosen, starts=1, sensitivity=()), reference.fit.w, all_figures(reference.result))
             with suppress(KeyboardInterrupt):
                 for run in resumed(Run, partial(_remaining, game, task, workers), workers):
                     tally.add(run)
@@ -126,7 +125,7 @@ def _along_the_iteration(model: Model, options: Options, reference: Solution, wo
 class _Task:
     seeds: range
     options: Options
-    start: Array | None
+    start: Array  # of each pilot, so that all runs follow one equilibrium
     truth: Estimate
 
 
