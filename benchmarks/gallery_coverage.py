@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth on each gallery scenario that has noise, as a Markdown table.
 
-python benchmarks/gallery_coverage.py [--runs 1000] [--samples 100000] [NAME ...]
+python benchmarks/gallery_coverage.py [--runs 1000] [--samples 20000] [NAME ...]
 """
 
 import argparse
@@ -40,7 +40,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=sorted(path.stem for path in SCENARIOS.glob("*.toml")))
     parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--samples", type=int, default=100_000, help="in each run")
+    parser.add_argument("--samples", type=int, default=20_000, help="in each run")
     arguments = parser.parse_args()
     print(f"{arguments.runs:,} runs of {arguments.samples:,} samples each.\n")
     show(COLUMNS)

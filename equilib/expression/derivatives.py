@@ -173,7 +173,7 @@ def _push_forward(node: Node, changes: list[Change]) -> Change:
         combined: Change = {}
         for k, (slope, change) in enumerate(zip(SLOPES[node.op](node, *node.args), changes, strict=True)):
             # An infinite slope at a bound, as of sqrt(x) at 0, must not spoil the directions that leave x alone.
-            safe = apply("finite", slope) if node.op in ("power", "sqrt") else slope
+            safe = apply("finite", slope) if node.op in ("power", "hinge_power", "sqrt") else slope
             for direction, inner in change.items():
                 combined[direction] = add(combined.get(direction, ZERO), _through(node, k, safe, inner))
         return combined

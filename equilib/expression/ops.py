@@ -12,7 +12,7 @@ from equilib.errors import ScenarioError
 from equilib.expression.nodes import Node, check_size, constant, literal, shared, walk
 from equilib.expression.primitives import ELEMENTWISE, Index, implementation
 
-ZERO, ONE, TWO = literal(0), literal(1), literal(2)
+ZERO, HALF, ONE, TWO = literal(0), literal(0.5), literal(1), literal(2)
 
 
 def make(op: str, args: Sequence[Node], shape: Shape, data: Any = None, members: int | None = None) -> Node:
@@ -55,12 +55,17 @@ def apply(op: str, *args: Node) -> Node:
     return broadcast(simpler, shape) if simpler else make(op, args, shape)
 
 
+def is_standard_deviation(node: Node) -> bool:
+    """Only `sd` takes this root. It is of a variance, which is negative by rounding alone, so it has no kink."""
+    return node.op == "hinge_power" and node.args[1] is HALF
+
+
 def _simplify_power(base: Node, exponent: Node) -> Node | None:
     if exponent.equals(0) or exponent.equals(1):
         return base if exponent.equals(1) else ONE
     if exponent.equals(2) and base.op == "norm":
         return total(apply("square", base.args[1]))
-    if exponent.equals(2) and base.op == "sqrt":
+    if exponent.equals(2) and is_standard_deviation(base):
         return base.args[0]
     if exponent.equals(2) and base.op == "multiply" and any(arg.op == "abs" for arg in base.args):
         return multiply(*(apply("power", arg, exponent) for arg in base.args))

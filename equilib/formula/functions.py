@@ -162,7 +162,7 @@ def _sd(a: Node) -> Node:
         factor, rest = sorted(a.args, key=lambda arg: arg.random)
         return ops.multiply(ops.apply("abs", factor), _sd(rest))
     variance = ops.subtract(expected(ops.apply("square", a)), ops.apply("square", expected(a)))
-    return ops.apply("sqrt", ops.apply("max", variance, ops.ZERO)) if a.random else ops.broadcast(ops.ZERO, a.shape)
+    return ops.apply("hinge_power", variance, ops.HALF) if a.random else ops.broadcast(ops.ZERO, a.shape)
 
 
 def _unary(op: str) -> Callable[[Node], Node]:

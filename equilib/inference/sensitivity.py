@@ -95,7 +95,9 @@ class _Nearby:
                 continue
             before, after = (f.sample.moments(f.model.terms, f.values(self.fit.w)).values() for f in (self.base, other))
             pairs = zip(before, after, strict=False)
-            shifts = (np.abs(b[0] - a[0]) / np.sqrt(np.abs(a[1] - a[0] ** 2) + np.abs(b[1] - b[0] ** 2)) for a, b in pairs)
+            shifts = (
+                np.abs(b[0] - a[0]) / np.sqrt(np.abs(a[1] - a[0] ** 2) + np.abs(b[1] - b[0] ** 2)) for a, b in pairs
+            )
             if not (shift := max((np.nan_to_num(shift, posinf=0).max() for shift in shifts), default=0)):
                 break
             if shift < 0.04:

@@ -36,7 +36,11 @@ def unsmoothed(model: Model) -> dict[Node, Array]:
 
 def windows(model: Model, sample: Sample, w: Array) -> dict[Node, Window]:
     found: dict[Node, Window] = {}
-    nudges = 0.05 * np.maximum(np.abs(w), model.floor * np.where(np.isfinite(model.width), 1e6, 1e3)) * np.random.default_rng(0).uniform(0.5, 1.5, (2, len(w)))
+    nudges = (
+        0.05
+        * np.maximum(np.abs(w), model.floor * np.where(np.isfinite(model.width), 1e6, 1e3))
+        * np.random.default_rng(0).uniform(0.5, 1.5, (2, len(w)))
+    )
     nudges[1, ::2] *= -1
     first = sample.subsample(8)
     for kink in model.kinks:

@@ -67,5 +67,9 @@ def _libraries(with_scipy: bool) -> ThreadpoolController:
 def working(threads: int | None) -> Iterator[Workers]:
     """The setting in which solves run. Their samples can be read again until it ends."""
     # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
-    with Workers(threads) as workers, _libraries("scipy.linalg" in sys.modules).limit(limits=1), np.errstate(all="ignore"):
+    with (
+        Workers(threads) as workers,
+        _libraries("scipy.linalg" in sys.modules).limit(limits=1),
+        np.errstate(all="ignore"),
+    ):
         yield workers

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from equilib.contracts import Array
 from equilib.errors import ScenarioError
-from equilib.expression.averaging import terms_of
 from equilib.expression.nodes import walk
+from equilib.expression.ops import is_standard_deviation
 from equilib.linearise.field import Field
 from equilib.model import Model
 from equilib.options import Options
@@ -54,8 +54,10 @@ def as_written(field: Field, sample: Sample, options: Options, on_progress: Call
     model, run = field.model, _Run(field.model, sample, options)
     if not np.isfinite(value := field(model.start)).all():
         refuse_non_finite(model, model.start, value)
-    if options.batch == 1 and any(node.op == "sqrt" and terms_of([node]) for node in walk(model.operator.roots)):
-        raise ScenarioError("one draw cannot estimate sd(...), and each batch works alone. Give a larger batch.", "batch")
+    if options.batch == 1 and any(map(is_standard_deviation, walk(model.operator.roots))):
+        raise ScenarioError(
+            "one draw cannot estimate sd(...), and each batch works alone. Give a larger batch.", "batch"
+        )
     try:
         for count in run.pauses():
             on_progress(count)

@@ -65,7 +65,9 @@ def study(
         tally = Tally(reference.result)
         if is_ok:
             seeds = range(first_seed + 1, first_seed + 1 + int(runs))
-            task = _Task(seeds, replace(chosen, starts=1, sensitivity=()), reference.fit.w, all_figures(reference.result))
+            task = _Task(
+                seeds, replace(chosen, starts=1, sensitivity=()), reference.fit.w, all_figures(reference.result)
+            )
             with suppress(KeyboardInterrupt):
                 for run in resumed(Run, partial(_remaining, game, task, workers), workers):
                     tally.add(run)

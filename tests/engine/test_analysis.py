@@ -89,7 +89,9 @@ def test_sensitivity_to_a_probability():
 
 @pytest.mark.parametrize("mean", [0, 1000])
 def test_sensitivity_of_a_condition_on_the_noise_alone(mean):
-    result = solve(alone(normal(mean), loss="(x - z)**2", outputs={"low": f"prob(z < {mean})"}), 5000, sensitivity=["z.mean"])
+    result = solve(
+        alone(normal(mean), loss="(x - z)**2", outputs={"low": f"prob(z < {mean})"}), 5000, sensitivity=["z.mean"]
+    )
     assert result.output_sensitivities["z.mean"]["low"] == pytest.approx(-stats.norm.pdf(0), rel=0.03)
 
 
