@@ -40,7 +40,10 @@ def _ramp(t: Array) -> Array:
 
 def secant(up: Array, middle: Array, down: Array) -> Array:
     """Half of a central difference; one-sided where the other side left the function's domain."""
-    return np.where(np.isfinite(down), np.where(np.isfinite(up), (up - down) / 2, middle - down), up - middle)
+    central = (up - down) / 2
+    if np.isfinite(central.sum()):
+        return central
+    return np.where(np.isfinite(down), np.where(np.isfinite(up), central, middle - down), up - middle)
 
 
 ELEMENTWISE: dict[str, Callable[..., Any]] = {

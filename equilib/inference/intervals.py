@@ -39,7 +39,8 @@ class Uncertainty:
 
 def uncertainty(fit: Fit, level: float) -> Uncertainty:
     model, total = fit.root.field.model, fit.sample.count
-    count = total if fit.atoms else min(total, int(np.clip(4e6 / model.dimension, fit.root.field.sample.count, 20_000)))
+    budget = 4e6 / model.dimension ** (2 if model.has_plugin_loss else 1)
+    count = total if fit.atoms else min(total, int(np.clip(budget, fit.root.field.sample.count, 20_000)))
     while True:
         propagation = Propagation(fit, count)
         sources = _sources(fit, propagation, level)

@@ -37,7 +37,9 @@ class Propagation:
         if not fit.atoms:
             self.field = self.field.adapted(self.w, scale)
         self.local = linearise(self.field, self.w, fit.root.field(self.w), scale)
-        self.slopes = self.field.derivative(self.model.reported, self.w, scale)
+        is_costly = self.model.reported.derivative.is_differenced and self.model.dimension > 8
+        few = replace(self.field, sample=replace(self.field.sample.subsample(500), known=pooled))
+        self.slopes = (few if is_costly else self.field).derivative(self.model.reported, self.w, scale)
         self.values = Field(self.model, fit.sample).values(self.w) if not fit.atoms else self.field.values(self.w)
         self._operator_error = self.model.operator.response.at(self.values, self.field.sample)
         self._own_error = self.model.reported.response.at(self.values, self.field.sample)

@@ -13,6 +13,7 @@ from equilib.model import Model
 from equilib.sampling.expectation import Expectation, per_sample
 from equilib.sampling.sample import Sample
 
+_FEW = 8
 _DIFFERENCE = 1e-5  # of a coordinate's scale, for the derivative of a smooth plugin
 
 
@@ -50,7 +51,16 @@ class Field:
         return value if self.offset is None else value + along(self.offset, w)
 
     def jacobian(self, w: Array, scale: Array, *, dense: bool = True) -> Jacobian:
-        return self.plane.jacobian if self.plane else self.derivative(self.model.operator, w, scale, dense=dense)
+        if self.plane:
+            return self.plane.jacobian
+        operator, field = self.model.operator, self
+        # Each column costs a plugin two passes. Where noise only shifts its gradient, a few samples give the same J.
+        if operator.derivative.is_differenced and dense and len(w) > _FEW and self.secants is None:
+            few = replace(self, sample=self.sample.subsample(_FEW))
+            probes = scale[:, None] * np.random.default_rng(0).standard_normal((len(w), 2))
+            rough, exact = (one.derivative(operator, w, scale, dense=False) @ probes for one in (few, self))
+            field = few if (np.abs(rough - exact) <= 1e-6 * np.abs(exact).max(axis=1, keepdims=True)).all() else self
+        return field.derivative(operator, w, scale, dense=dense)
 
     def derivative(self, of: Expectation, w: Array, scale: Array, *, dense: bool = True) -> Jacobian:
         model, linear = self.model, of.derivative

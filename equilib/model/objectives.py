@@ -120,13 +120,14 @@ class PluginCall:
         for point in range(max(arg.shape[-2] for arg in args)):
             here = [arg[..., 0, min(point, arg.shape[-2] - 1), :] for arg in args]
             z = {
-                field: np.moveaxis(value, -1, 0)[(slice(None), *[None] * (rank + 1 - value.ndim))]
+                field: value.transpose(-1, *range(value.ndim - 1))[(slice(None), *[None] * (rank + 1 - value.ndim))]
                 for field, value in zip(self.fields, here[self.strategies :], strict=True)
             }
             for value in z.values():
                 value.flags.writeable = False
             strategies = [value[..., 0].copy() for value in here[: self.strategies]]
-            results.append(np.moveaxis(self.method(*strategies, SimpleNamespace(**z), samples), 0, -1))
+            result = self.method(*strategies, SimpleNamespace(**z), samples)
+            results.append(result.transpose(*range(1, result.ndim), 0))
         return (np.stack(results, axis=-2) if len(results) > 1 else results[0][..., None, :])[..., None, :, :]
 
 

@@ -13,7 +13,7 @@ from equilib.expression.primitives import product_sum
 from equilib.expression.tape import Tape, Values
 from equilib.sampling.noise import Draws, as_values
 
-TAPE_NUMBERS = 2**17  # in the widest array of one NumPy pass
+TAPE_NUMBERS = 2**16  # in the widest array of one NumPy pass
 
 # Below this many operations NumPy is done before Numba could compile.
 COMPILE_ABOVE = 2e7
@@ -63,6 +63,12 @@ class Sums:
     def add(self, fixed: Values, noise: Values, totals: Totals) -> None:
         """With NumPy, on noise that is already in the layout of a tape."""
         count, points = next(iter(noise.values())).shape[-1], totals[0].shape[-1]
+        if points > 1 and self._has_plugin:  # it takes one point a call, so let each call have many samples
+            for k in range(points):
+                self.add(
+                    {node: _at(value, k) for node, value in fixed.items()}, noise, [t[..., k : k + 1] for t in totals]
+                )
+            return
         by_products = points > 1 and self._directional
         tape, widest = self._factors if by_products else (self.tape, self.tape.widest)
         stride = max(TAPE_NUMBERS // max(widest * points, tape.widest), 8)
@@ -75,6 +81,10 @@ class Sums:
             for total, value in zip(totals, values, strict=True):
                 total[0] += value.sum(axis=-1)
                 total[1] += np.einsum("...s,...s->...", value, value)
+
+    @cached_property
+    def _has_plugin(self) -> bool:
+        return any(node.op == "call" for node in self.tape.computed)
 
     @cached_property
     def _directional(self) -> bool:

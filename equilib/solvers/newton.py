@@ -1,7 +1,7 @@
 """Solves the inclusion for one fixed sample: Newton's method, damped as far as its own predictions require."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import numpy as np
@@ -51,11 +51,16 @@ def find_root(
     if not np.isfinite(value).all():
         return Root(w, field, Ending.NOT_FINITE, None)
     damper, previous, stagnant = _Damper(len(w)), np.inf, 0
+    is_costly = not (field.model.is_separable or field.is_kinked)
     for count in range(most_steps):
         scale = local.scale if local else np.maximum(np.abs(w), 1e6 * field.model.floor)
         if explore and count < 60 and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
             field, value = adapted, adapted(w)
-        local = linearise(field, w, value, scale)
+        # Near the root, a Jacobian that costs passes over the sample and has just predicted well is kept.
+        if local and is_costly and damper.contraction < 0.01 and previous < 0.03:
+            local = replace(local, w=w, value=value)
+        else:
+            local = linearise(field, w, value, scale)
         if _size(w - local.forward_backward(w, value)[1], local) < 2e-15:
             return Root(w, field, Ending.CONVERGED, local)
         mirror = _concavity(local) if descend else np.zeros(len(w))

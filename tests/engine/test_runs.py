@@ -42,6 +42,21 @@ def test_many_players(count, method):
     assert np.abs((result.equilibrium - cournot_answer(cost)) / result.standard_error).max() < 5.5
 
 
+def test_a_plugin_for_many_players_is_differenced_on_few_samples():
+    class Market:
+        seen = 0
+
+        def __init__(self, shock: equilib.Input):
+            self.shock = shock
+
+        def gradient(self, x, z):
+            Market.seen += len(z.shock)
+            return x + x.mean() - z.shock
+
+    assert_right(solve(alone(normal(2, size=60), count=60, loss=Market("z")), 20_000, threads=1), 1, 1)
+    assert Market.seen < 1_000_000
+
+
 def test_many_players_on_and_near_their_bounds():
     targets = np.tile([-1, 0, 0.005, 1], 700)
     game = alone(normal(size=2800), parameters={"t": targets}, count=2800, loss="(x[i] - t[i] - z[i])**2", set=POSITIVE)
