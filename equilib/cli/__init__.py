@@ -1,7 +1,9 @@
 """The command line. Each command's module imports the heavy libraries only when it runs, so help is instant."""
 
 import gc
+import io
 import shlex
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -61,6 +63,8 @@ def main() -> None:
 def run() -> None:
     """The program's entry point. Collecting garbage among the imports, and at exit, would take a fifth of its time."""
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a label may hold letters that the terminal lacks
     try:
         main(prog_name="equilib")
     finally:

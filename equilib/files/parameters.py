@@ -20,8 +20,6 @@ from equilib.files.tables import read_table
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_MOST_AXES = 32
-
 
 @dataclass(frozen=True)
 class Parameter:
@@ -116,8 +114,8 @@ def _checked(value: Any, index: tuple[int, ...]) -> Any:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, list | tuple | range):
-        if len(index) == _MOST_AXES:
-            raise ScenarioError(f"has more than the limit of {_MOST_AXES} axes.")
+        if len(index) == limits.ARRAY_AXES:
+            raise ScenarioError(f"has more than the limit of {limits.ARRAY_AXES} axes.")
         return [_checked(entry, (*index, position)) for position, entry in enumerate(value)]
     if isinstance(value, str):
         return value

@@ -18,6 +18,9 @@ from equilib.solving import checked_model
 
 # What people tend to type where TOML fails, and the remedy. The first that matches the line is shown.
 _REMEDIES = {
+    r"\r": "Save the file with ordinary line ends.",
+    r"\xa0": "Retype the spaces on this line: one is a no-break space.",
+    r"^```": "Remove the Markdown fence.",
     r"[\u201c\u201d\u2018\u2019]": 'Use straight quotation marks, as in "text".',
     r'"[^"]*\\': "Write paths with / in place of the backslash.",
     r"\{[^}]*$": "Keep a { } table on one line.",
