@@ -33,7 +33,7 @@ def deviations(root: Root, rivals: Sequence[Array] = (), sample: Sample | None =
     model = root.field.model
     return [
         _Search(root.field, root.local, root.w, player, block, part).run(rivals, sample)
-        for player, (block, part) in zip(model.players, model.parts, strict=False)
+        for player, block, part in model.player_parts
         if player.minimises
     ]
 

@@ -101,7 +101,5 @@ class Local:
 def linearise(field: Field, w: Array, value: Array | None = None, scale: Array | None = None) -> Local:
     """`scale` is an earlier one, which sets the width of a plugin's differences."""
     value = field(w) if value is None else value
-    jacobian = field.jacobian(
-        w, np.maximum(np.abs(w), 1e6 * field.model.floor) if scale is None else np.maximum(np.abs(w), scale)
-    )
+    jacobian = field.jacobian(w, np.maximum(np.abs(w), field.model.typical_size if scale is None else scale))
     return Local(field.model, w, value, jacobian, *steps_and_scale(field.model, w, value, jacobian))

@@ -14,12 +14,12 @@ _SAMPLED_DIAGONALS = 4
 
 def steps_and_scale(model: Model, w: Array, value: Array, jacobian: Jacobian) -> tuple[Array, Array, Array]:
     """The step `T`, the size of a change that would matter, and the diagonal of `J`."""
-    floor = model.floor
+    floor, strategies = model.floor, model.is_strategy
     diagonal = _diagonal(model, jacobian, np.maximum(np.abs(w), floor))
     rounding = jacobian.magnitude(w)
     force = np.maximum(np.abs(value), rounding)
-    extent = np.where(np.isfinite(model.width), model.width, _in_scale(model, np.maximum(np.abs(w), 1e6 * floor)))
-    strategies = np.arange(len(w)) < model.coordinates
+    size = _in_scale(model, np.maximum(np.abs(w), model.typical_size))
+    extent = np.where(np.isfinite(model.width), model.width, size)
     # A loss that is nearly linear has no step of its own: one that crosses the set is long enough. A component that
     # happens to feel no force goes by what its player stands to lose in the others.
     stake = np.where(strategies, _largest(model, force * extent, lambda _: True), force * extent)
@@ -70,7 +70,7 @@ def _diagonal(model: Model, jacobian: Jacobian, size: Array) -> Array:
     # Row norms follow the diagonal up to a factor, which a few exact entries of each block then fix.
     diagonal = np.zeros(model.dimension)
     rng = np.random.default_rng(0)
-    for _, part in model.parts[: len(model.players)]:
+    for _, _, part in model.player_parts:
         count = part.stop - part.start
         probes = np.zeros((model.dimension, 8 + _SAMPLED_DIAGONALS))
         chosen, columns = part.start + rng.integers(count, size=_SAMPLED_DIAGONALS), np.arange(-_SAMPLED_DIAGONALS, 0)

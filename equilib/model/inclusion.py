@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.expression import ops
 from equilib.expression.derivatives import degree, gradient
 from equilib.expression.nodes import Node, walk
@@ -25,6 +25,8 @@ from equilib.sampling.noise import Noise
 Role = Literal["strategy", "price", "piece", "kink", "threshold"]
 
 UNSMOOTHED = 1e300  # the sharpness at which a ramp is a step
+_FLOOR_SHARE = 1e-6  # of an unknown's typical size
+_HIDDEN_SIZE = 1e-12  # a start says nothing of the units of a hidden player, so assume that they may be tiny
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,17 @@ class Model:
     def parts(self) -> list[tuple[Block, slice]]:
         return list(zip(self.blocks, self.slices, strict=True))
 
+    @cached_property
+    def player_parts(self) -> list[tuple[Participant, Block, slice]]:
+        """Each player, with the block and the part of `w` that hold its strategy."""
+        return [(player, *self.parts[k]) for k, player in enumerate(self.players)]
+
+    @cached_property
+    def quantity_parts(self) -> list[tuple[Quantity, slice]]:
+        """Where each quantity lies among the figures: the unknowns, followed by the quantities."""
+        ends = (self.dimension + np.cumsum([quantity.node.size for quantity in self.quantities], dtype=int)).tolist()
+        return [(q, slice(end - q.node.size, end)) for q, end in zip(self.quantities, ends, strict=True)]
+
     @property
     def dimension(self) -> int:
         return int(self.slices[-1].stop)
@@ -135,11 +148,14 @@ class Model:
         """How many of the unknowns are strategies."""
         return int(self.slices[len(self.players) - 1].stop)
 
+    @property
+    def is_strategy(self) -> Mask:
+        """For each unknown; false for those of hidden players."""
+        return np.arange(self.dimension) < self.coordinates
+
     @cached_property
     def names(self) -> list[str]:
-        return [
-            name for block in self.blocks[: len(self.players)] for name in entry_names(block.name, block.variable.shape)
-        ]
+        return [name for _, block, _ in self.player_parts for name in entry_names(block.name, block.variable.shape)]
 
     @cached_property
     def start(self) -> Array:
@@ -149,11 +165,13 @@ class Model:
     def floor(self) -> Array:
         """A least scale for each unknown, for those that end at zero."""
         size = np.where(np.isfinite(self.width), self.width, np.abs(self.start))
-        return (
-            1e-6
-            * np.where(size > 0, np.minimum(size, 1.0), 1.0)
-            * np.where(np.arange(len(size)) < self.coordinates, 1, 1e-12)
-        )
+        at_most_one = np.where(size > 0, np.minimum(size, 1.0), 1.0)
+        return _FLOOR_SHARE * at_most_one * np.where(self.is_strategy, 1, _HIDDEN_SIZE)
+
+    @cached_property
+    def typical_size(self) -> Array:
+        """Stands in for the size of an unknown that is near zero, until a linearisation gives its scale."""
+        return self.floor * (1 / _FLOOR_SHARE)
 
     @cached_property
     def terms(self) -> tuple[Node, ...]:

@@ -29,7 +29,7 @@ class Influence:
     """Members are numbered through the players in order. A single player is one member."""
 
     def __init__(self, model: Model) -> None:
-        counts = [block.members for block in model.blocks[: len(model.players)]]
+        counts = [block.members for _, block, _ in model.player_parts]
         self.members = np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])  # by player
         self._count = sum(counts)
         self._graph = _Tracer(model, self._count).graph()

@@ -15,7 +15,7 @@ _MOST_STEPS = 400
 def bisected(field: Field, start: Local, tolerance: float) -> Array | None:
     """Each unknown steps against its residual: further while the sign holds, and half as far when it flips."""
     model, w = field.model, start.w
-    scale, steps = np.maximum(np.abs(w), 1e6 * model.floor * (w == 0)), start.steps
+    scale, steps = np.maximum(np.abs(w), model.typical_size * (w == 0)), start.steps
     lengths, signs, fine = 0.02 * scale, np.zeros(len(w)), tolerance * scale
     for _ in range(_MOST_STEPS):
         residual = w - model.proximal(w - steps * field(w), steps)

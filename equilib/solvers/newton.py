@@ -53,7 +53,7 @@ def find_root(
     damper, previous, stagnant = _Damper(len(w)), np.inf, 0
     is_costly = not (field.model.is_separable or field.is_kinked)
     for count in range(most_steps):
-        scale = local.scale if local else np.maximum(np.abs(w), 1e6 * field.model.floor)
+        scale = local.scale if local else np.maximum(np.abs(w), field.model.typical_size)
         if explore and count < 60 and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
             field, value = adapted, adapted(w)
         # Near the root, a Jacobian that costs passes over the sample and has just predicted well is kept.
@@ -156,7 +156,7 @@ def _next_step(local: Local, move: Move, value: Array, damping: Array) -> Array:
 def _concavity(local: Local) -> Array:
     """The damping that mirrors each member's most negative curvature, so that its steps lower its loss."""
     damping = np.zeros(len(local.w))
-    for player, (block, part) in zip(local.model.players, local.model.parts, strict=False):
+    for player, block, part in local.model.player_parts:
         if player.minimises:
             damping[part] = np.repeat(2 * local.concavity(block, part), block.variable.size // block.members)
     return damping

@@ -53,7 +53,7 @@ def _reach(root: Root, start: Array) -> Array:
     assert root.local
     model = root.field.model
     noise = np.minimum(np.abs(root.w - start), root.local.steps * root.field.spread(root.w))
-    return np.max([np.abs(root.w), noise, 1e6 * model.floor], axis=0) * (np.arange(len(start)) < model.coordinates)  # type: ignore[no-any-return]
+    return np.asarray(np.max([np.abs(root.w), noise, model.typical_size], axis=0) * model.is_strategy)
 
 
 def scattered_starts(field: Field, near: Array, seed: int) -> Iterator[Array]:
@@ -66,7 +66,7 @@ def scattered_starts(field: Field, near: Array, seed: int) -> Iterator[Array]:
         stretch, shrink = (
             (1, 0.9) if count < 2 else ((20, 1), (0.7, 1), (0.2, 1), (1, rng.uniform(0.5, 1)))[count % 4 - 2]
         )
-        for player, (block, part) in zip(model.players, model.parts, strict=False):
+        for player, block, part in model.player_parts:
             inside = player.region.inside
             size = np.maximum(np.abs(block.rows(near[part])), np.abs(inside)) * 2.0 ** (1 + count // 2 % 3)
             direction = rng.standard_normal(inside.shape)

@@ -71,7 +71,7 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
         names=model.names,
         players={
             block.name: Layout(part.start, block.variable.shape, player.labels)
-            for player, (block, part) in zip(model.players, model.parts, strict=False)
+            for player, block, part in model.player_parts
         },
         equilibrium=figures[strategies],
         equilibria=np.array([figures[: model.dimension]] * is_equilibrium + list(others)).reshape(-1, model.dimension)[
@@ -114,9 +114,7 @@ def _sensitivities(fit: Fit, errors: Uncertainty, options: Options) -> dict[str,
 def _places(model: Model) -> Iterator[tuple[Quantity, slice]]:
     """Where each quantity lies among the figures. A shadow price is one of the unknowns."""
     prices = {block.name: part for block, part in model.parts if block.role == "price"}
-    start = model.dimension
-    for quantity in model.quantities:
-        part = slice(start, start := start + quantity.node.size)
+    for quantity, part in model.quantity_parts:
         yield quantity, prices[quantity.name] if quantity.table == "shadow_prices" else part
 
 
@@ -162,7 +160,7 @@ def _uniqueness(others: int, starts: int) -> Condition:
 
 def _active(local: Local) -> list[str]:
     model, names = local.model, []
-    shapes = {block.name: block.variable.shape for block in model.blocks[: len(model.players)]}
+    shapes = {block.name: block.variable.shape for _, block, _ in model.player_parts}
     # Named constraints come first, for they are the ones that a reader looks for.
     for block, part in sorted(model.parts, key=lambda pair: pair[0].role != "price"):
         if block.role == "price":

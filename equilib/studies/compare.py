@@ -167,11 +167,9 @@ def _figures(result: Result, shapes: Shapes) -> Estimate:
 def _side(solution: Solution, figures: Estimate, shapes: Shapes) -> Side:
     model = solution.fit.root.field.model
     layouts = {("strategies", name): layout for name, layout in solution.result.players.items()}
-    size = model.dimension
-    for quantity in model.quantities:
-        layouts[quantity.table, quantity.name] = Layout(size, quantity.node.shape)
-        size += quantity.node.size
-    positions = np.arange(size, dtype=float)
+    for quantity, part in model.quantity_parts:
+        layouts[quantity.table, quantity.name] = Layout(part.start, quantity.node.shape)
+    positions = np.arange(model.dimension + model.reported.size, dtype=float)
     rows = np.concatenate([_corner(layouts[key].part(positions), shape) for key, shape in shapes.items()])
     assert solution.verdict.uncertainty
     return Side(solution.fit, solution.verdict.uncertainty, rows.astype(int), figures)

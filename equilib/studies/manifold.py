@@ -29,7 +29,7 @@ def distances(solution: Solution, iterates: Array) -> Array:
     system, steps = local.system, balanced[:, None]
     points = np.tile(local.w[:, None], len(iterates))
     points[: model.coordinates] = iterates.T
-    is_hidden = np.arange(model.dimension)[:, None] >= model.coordinates
+    is_hidden = ~model.is_strategy[:, None]
     target = np.where(is_hidden, -steps * field(points), points)
     v = ahead = np.tile(system.v[:, None], len(iterates))
     for count in range(_MOST_STEPS):  # Nesterov's method, since curvature shrinks the map's derivative
