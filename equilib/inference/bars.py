@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 
 from equilib.contracts import Array, Indices
 from equilib.inference import curvature
+from equilib.inference.critical import normal_critical
 from equilib.inference.isolation import is_flat
 from equilib.inference.propagation import Propagation, plausible_errors
 from equilib.linearise.field import Field
@@ -72,7 +72,7 @@ class Bars:
     def _use_percentiles(self, level: float) -> None:
         """The limit is not normal, so solve the linearised inclusion again under many plausible errors."""
         local, strategies = self._local, slice(self._local.model.coordinates)
-        z = -NormalDist().inv_cdf((1 - level) / 2)
+        z = normal_critical(level)
         probes = plausible_errors(
             self._factor, max(200 if len(local.w) <= 60 else 20, min(int(1 / (1 - level)) + 1, 10_000))
         )

@@ -1,13 +1,13 @@
 """Standard errors and intervals for every figure, or the reason why there can be none."""
 
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
 from equilib import limits
 from equilib.contracts import Array, Mask
 from equilib.inference.bars import MORE, Bars
+from equilib.inference.critical import student_critical
 from equilib.inference.data_error import data_error
 from equilib.inference.propagation import ErrorSource, Propagation, plausible_errors
 from equilib.inference.sampling_error import sampling_error
@@ -54,7 +54,7 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
             break
         count = wanted
     slope_error = noisiness / np.sqrt(min(total if model.is_separable else count, fit.sample.information))
-    critical = _critical(1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12), level)
+    critical = student_critical(1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12), level)
     bars = Bars(fit, propagation, variance, critical, factor)
     problems = [source.problem for source in sources.values() if source.problem]
     # A density from few samples is rough, but the interval for a quantile, found by solving again, does not need it.
@@ -116,15 +116,6 @@ def _welch(sources: dict[str, ErrorSource], variance: Array) -> Array:
     """One over the degrees of freedom of a sum of estimated variances."""
     shares = (np.nan_to_num(source.variance / variance) ** 2 / source.freedom for source in sources.values())
     return sum(shares, np.zeros_like(variance))
-
-
-def _critical(freedom: Array, level: float) -> Array:
-    z = -NormalDist().inv_cdf((1 - level) / 2)
-    if freedom.min(initial=np.inf) > 100:  # the series is exact enough, and spares an import
-        return np.asarray(z + (z**3 + z) / (4 * freedom))
-    from scipy.special import stdtrit
-
-    return np.asarray(-stdtrit(freedom, (1 - level) / 2))
 
 
 def _parts(sources: dict[str, ErrorSource], linear: Array, variance: Array) -> dict[str, Array]:

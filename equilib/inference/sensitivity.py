@@ -7,13 +7,13 @@ One mechanism thus serves parameters of losses, sets and noise laws alike, with 
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 
 from equilib.contracts import Array
 from equilib.errors import ScenarioError, located
 from equilib.expression.nodes import Node, walk
+from equilib.inference.critical import normal_critical
 from equilib.inference.propagation import ErrorSource, Propagation
 from equilib.linearise.field import Field
 from equilib.model import Model, build_model
@@ -133,7 +133,7 @@ def parameter_error(name: str, fit: Fit, propagation: Propagation, level: float)
     """The entries' errors are taken to be independent."""
     nearby = _Nearby(name, fit, propagation)
     errors = np.broadcast_to(propagation.model.standard_errors[name], nearby.value.shape)
-    uncertain, z = np.flatnonzero(errors), -NormalDist().inv_cdf((1 - level) / 2)
+    uncertain, z = np.flatnonzero(errors), normal_critical(level)
     is_exact = len(uncertain) <= _MOST_EXACT
     if is_exact:
         directions = [errors * (np.arange(errors.size) == k).reshape(errors.shape) for k in uncertain]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from statistics import NormalDist
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from equilib.contracts import Array
+from equilib.inference.critical import normal_critical
 from equilib.report.charts.drawing import BLUE, COLOURS, GREY, ORANGE, Chart, ellipse, legend, panels, plain
 from equilib.report.digits import rounded
 from equilib.report.figures import Figures, by_coordinate, estimates
@@ -128,7 +128,7 @@ def _convergence(result: Result, errors: Array, names: dict[int, str], axes: Axe
     assert result.history is not None
     samples, path = result.history[:, 0], result.history[:, 1:] - result.equilibrium
     grid = np.geomspace(samples[0], result.samples, 200)
-    funnel = NormalDist().inv_cdf((1 + result.level) / 2) * np.sqrt(np.maximum(result.samples / grid - 1, 0))
+    funnel = normal_critical(result.level) * np.sqrt(np.maximum(result.samples / grid - 1, 0))
     axes.fill_between(grid, -funnel, funnel, color=GREY, alpha=0.13, linewidth=0)
     lines = [
         axes.plot(samples, path[:, k] / errors[k], "o-", color=colour, markersize=3, linewidth=1.2)[0]
