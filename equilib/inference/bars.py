@@ -66,9 +66,6 @@ class Bars:
     def _normal(self) -> Array:
         return np.outer(self._critical * np.sqrt(self.variance), [-1, 1])
 
-    def _as_figures(self, changes: Array) -> Array:
-        return np.concatenate([changes, self._propagation.slopes @ changes])
-
     def _use_percentiles(self, level: float) -> None:
         """The limit is not normal, so solve the linearised inclusion again under many plausible errors."""
         local, strategies = self._local, slice(self._local.model.coordinates)
@@ -91,7 +88,7 @@ class Bars:
         probes, changes = probes[:, solved], changes[:, solved]
         farthest = np.abs(changes / local.scale[:, None])[strategies].max(axis=0).argmax()
         self.is_flat = is_flat(local, probes[:, farthest], changes[:, farthest])
-        actual, linear = self._as_figures(changes), self._propagation.figures(probes)
+        actual, linear = self._propagation.with_quantities(changes), self._propagation.figures(probes)
         square, linear_square = np.mean(actual**2, axis=1), np.mean(linear**2, axis=1)
         differs = np.mean((actual - linear) ** 2, axis=1) > 0.003 * self.variance
         # The probes leave out a quantity's own noise, so a figure that has much of it keeps a normal interval.
@@ -101,7 +98,7 @@ class Bars:
         self.offsets = np.where(is_seen[:, None], _unbiased(ends, actual.mean(axis=1)), self._normal())
 
     def _widen(self, quadratic: Array) -> None:
-        quadratic, before = self._as_figures(quadratic), self._normal()
+        quadratic, before = self._propagation.with_quantities(quadratic), self._normal()
         self.variance = self.variance + np.mean(quadratic**2, axis=1)
         self.offsets = _unbiased(self.offsets + self._normal() - before, quadratic.mean(axis=1))
 
@@ -128,7 +125,7 @@ class Bars:
                 if (change := self._solved_change(solve_with, error)) is None:
                     self.problems.append(_NO_BOUND)
                     return
-                self._stretch(self._as_figures(change[:, None]), beyond)
+                self._stretch(self._propagation.with_quantities(change[:, None]), beyond)
 
     def _solved_change(self, solve_with: Callable[[Array], Array | None], error: Array) -> Array | None:
         if (w := solve_with(error)) is not None:

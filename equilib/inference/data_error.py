@@ -18,8 +18,7 @@ _FEWEST_COSINES = 6
 
 def data_error(table: Table, propagation: Propagation) -> ErrorSource:
     length = series_length(table, dense=propagation.is_dense)
-    errors = propagation.direct(row_means(table, propagation, length))
-    operator, own = (np.broadcast_to(a, (len(a), length)) for a in errors)
+    operator, own = propagation.direct(row_means(table, propagation, length), length)
     variance, freedom, weights = variance_of_mean(propagation.figures(operator, own))
     varying = propagation.varying(variance)
     slowest = varying[freedom[varying].argmin()] if len(varying) else 0

@@ -43,15 +43,11 @@ class Side:
         if not deviations:
             return np.zeros((len(self.rows), columns))
         propagation = self.uncertainty.propagation
-        operator, own = (np.broadcast_to(a, (len(a), columns)) for a in propagation.direct(deviations))
-        return propagation.figures(operator, own)[self.rows]
+        return propagation.figures(*propagation.direct(deviations, columns))[self.rows]
 
     def over_batches(self, spans: Sequence[Span]) -> Array:
-        propagation = self.uncertainty.propagation
-        terms = propagation.model.terms
-        means = [self.fit.sample.part(span).means(terms, propagation.values) for span in spans]
-        deviations = {t: np.concatenate([mean[t] for mean in means], axis=-1) - propagation.centers[t] for t in terms}
-        return self.influence(deviations, len(spans))
+        batches = [self.fit.sample.part(span) for span in spans]
+        return self.influence(self.uncertainty.propagation.deviations_of(batches), len(spans))
 
     def variance(self, source: str = "") -> Array:
         """To first order, from the sources of error whose names begin so."""

@@ -1,5 +1,6 @@
 """How an error in the means of the terms reaches the *figures*: the unknowns, followed by the reported quantities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from equilib.expression.nodes import Node
 from equilib.expression.tape import Values
 from equilib.linearise.field import Field
 from equilib.linearise.local import linearise
+from equilib.sampling.sample import Sample
 from equilib.solvers.fit import Fit
 
 _TOLERANCE = 1e-3  # of iterative solves: far below the error of an estimated variance
@@ -63,14 +65,27 @@ class Propagation:
         """The change in the unknowns for columns of error in the operator."""
         return self.response @ error if self.is_dense else self.local.system.response(error, _TOLERANCE)
 
-    def direct(self, deviations: Values) -> tuple[Array, Array]:
-        """The errors in the operator and in the quantities at a fixed point, given each term's."""
+    def deviations_of(self, samples: Sequence[Sample]) -> dict[Node, Array]:
+        """The error in each term's mean, with a column for each of these samples."""
+        terms = self.model.terms
+        means = [sample.means(terms, self.values) for sample in samples]
+        return {term: np.concatenate([mean[term] for mean in means], axis=-1) - self.centers[term] for term in terms}
+
+    def direct(self, deviations: Values, columns: int = 1) -> tuple[Array, Array]:
+        """The errors in the operator and in the quantities at a fixed point, given each term's.
+
+        Both have at least `columns` columns, even if no term reaches them.
+        """
         operator, own = self._operator_error(deviations), self._own_error(deviations)
-        columns = max(operator.shape[1], own.shape[1])
+        columns = max(operator.shape[1], own.shape[1], columns)
         return np.broadcast_to(operator, (len(operator), columns)), np.broadcast_to(own, (len(own), columns))
 
     def figures(self, operator: Array, own: Array | float = 0.0) -> Array:
-        moved = self.moved(operator)
+        """The errors in the figures, given the two that `direct` returns."""
+        return self.with_quantities(self.moved(operator), own)
+
+    def with_quantities(self, moved: Array, own: Array | float = 0.0) -> Array:
+        """A change in the unknowns, followed by the change in the quantities that it and their `own` bring."""
         return np.concatenate([moved, self.slopes @ moved + own])
 
     def without_rounding(self, variance: Array) -> Array:

@@ -38,7 +38,7 @@ class _Powers:
 
     @classmethod
     def of(cls, propagation: Propagation, deviations: dict[Node, Array], count: int) -> "_Powers":
-        operator, own = (np.broadcast_to(a, (len(a), count)) for a in propagation.direct(deviations))
+        operator, own = propagation.direct(deviations, count)
         figures = propagation.figures(operator, own)
         first, squares = figures.sum(axis=1), np.square(figures, out=figures)
         if propagation.is_dense:
@@ -154,16 +154,12 @@ def _each_sample(fit: Fit, propagation: Propagation, count: int) -> _Powers:
 
 def _batch_means(fit: Fit, propagation: Propagation, columns: int, batch: int) -> _Powers:
     """Each column costs an iterative solve, so there are few. Means of batches are nearer to normal than samples."""
-    centers, terms = propagation.centers, propagation.model.terms
-    stream = (*fit.sample.spans[0].stream, "errors")
+    propagation.centers  # noqa: B018 (computed once, before the threads need it)
+    noise, stream = propagation.model.noise, (*fit.sample.spans[0].stream, "errors")
 
     def over(numbers: range) -> _Powers:
-        samples = [
-            Sample(propagation.model.noise, (Span((*stream, k), 0, batch),), fit.sample.workers) for k in numbers
-        ]
-        means = [sample.means(terms, propagation.values) for sample in samples]
-        deviations = {t: np.concatenate([mean[t] for mean in means], axis=-1) - centers[t] for t in terms}
-        return _Powers.of(propagation, deviations, len(numbers))
+        samples = [Sample(noise, (Span((*stream, k), 0, batch),), fit.sample.workers) for k in numbers]
+        return _Powers.of(propagation, propagation.deviations_of(samples), len(numbers))
 
     stride = int(np.clip(2**17 // propagation.model.dimension, 4, 32))
     groups = [range(start, min(start + stride, columns)) for start in range(0, columns, stride)]

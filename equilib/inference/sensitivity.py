@@ -83,8 +83,7 @@ class _Nearby:
         here = replace(self.base, offset=self.offset)
         change = (self._state(up or here) - self._state(down or here)) / (step * (bool(up) + bool(down)))
         residual, own = np.split(change, [len(self.propagation.w)])
-        moved = -self.propagation.local.system.solve(residual)
-        return np.concatenate([moved, self.propagation.slopes @ moved + own])
+        return self.propagation.with_quantities(-self.propagation.local.system.solve(residual), own)
 
     def _step(self, change: Array) -> float:
         """The share of `change` to difference over: within a sharp ramp, but across many steps of a staircase."""
