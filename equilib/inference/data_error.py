@@ -47,7 +47,7 @@ def row_means(table: Table, propagation: Propagation, length: int) -> dict[Node,
     if not terms:
         return series
     sums = sums_of(terms)
-    fixed = dict(zip(sums.fixed, sums.prepare(propagation.values), strict=True))
+    fixed = sums.fixed_at(propagation.values)
     # Every row meets the same draws of the other noise, so that those add nothing to the differences between rows.
     others = [node for node in sums.noise if node not in table.columns]
     repeats = int(np.clip(2e7 / (table.rows * sums.tape.widest), 8, 256)) if others else 1

@@ -85,9 +85,8 @@ def _sources(fit: Fit, propagation: Propagation, level: float) -> dict[str, Erro
     model, sources = propagation.model, {}
     if model.terms:
         sources["sampling"] = sampling_error(fit, propagation)
-        for table in model.noise.tables:
-            if not table.exact:
-                sources[f"data ({', '.join(node.data for node in table.columns)})"] = data_error(table, propagation)
+        for table in model.noise.sampled_tables:
+            sources[f"data ({', '.join(node.data for node in table.columns)})"] = data_error(table, propagation)
     for name in model.standard_errors:
         sources[f"parameters {name}"] = parameter_error(name, fit, propagation, level)
     return sources

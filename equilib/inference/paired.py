@@ -66,7 +66,7 @@ class Side:
 
     @cached_property
     def tables(self) -> list[Table]:
-        return [table for table in self.uncertainty.propagation.model.noise.tables if not table.exact]
+        return self.uncertainty.propagation.model.noise.sampled_tables
 
     @cached_property
     def reach(self) -> Array:

@@ -34,7 +34,7 @@ class Propagation:
         """Derivatives that vary by sample are averaged over this many."""
         assert fit.root.local
         self.model, self.w, scale = fit.root.field.model, fit.root.w, fit.root.local.scale
-        pooled = {term: moments for term, moments in fit.moments.items() if not term.variables}
+        pooled = fit.noise_moments
         self.field = replace(fit.root.field, sample=replace(fit.sample.subsample(samples), known=pooled), plane=None)
         if not fit.atoms:
             self.field = self.field.adapted(self.w, scale)

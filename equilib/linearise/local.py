@@ -41,6 +41,11 @@ class Local:
     def system(self) -> System:
         return self.system_at(self.w - self.steps * self.value)
 
+    @property
+    def residual(self) -> Array:
+        """What a forward-backward step takes off `w`. It is zero at a solution."""
+        return self.w - self.forward_backward(self.w, self.value)[1]
+
     def system_at(self, v: Array, damping: Array | float = LEAST_DAMPING) -> System:
         return System(self.model, self.jacobian, self.steps, self.scale, v, damping)
 

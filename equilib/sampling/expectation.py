@@ -83,7 +83,7 @@ def per_sample(
 ) -> Iterator[tuple[int, dict[Node, Array]]]:
     """Each term's value in each sample, in counted batches that suit a reader who makes `width` numbers of each."""
     sums = sums_of(terms)
-    fixed = dict(zip(sums.fixed, sums.prepare(values), strict=True))
+    fixed = sums.fixed_at(values)
     width = max(width, sums.tape.widest)
     for noise in sample.batches(sums.noise, max(TAPE_NUMBERS // width, min(2**21 // width, 256), 1)):
         yield noise[sums.noise[0]].shape[-1], dict(zip(terms, sums.tape({**fixed, **noise}), strict=True))

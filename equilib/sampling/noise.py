@@ -59,6 +59,11 @@ class Noise:
     def nodes(self) -> list[Node]:
         return [*self.laws, *(node for table in self.tables for node in table.columns)]
 
+    @property
+    def sampled_tables(self) -> list[Table]:
+        """Those whose rows are a sample of a population, and so bring an error of their own."""
+        return [table for table in self.tables if not table.exact]
+
     @cached_property
     def width(self) -> int:
         return sum(node.size for node in self.nodes)

@@ -50,7 +50,7 @@ class Sample:
     @property
     def information(self) -> int:
         """The number of samples, or of the rows of data behind them if those are fewer."""
-        return min([self.count, *(table.rows for table in self.noise.tables if not table.exact)])
+        return min([self.count, *(table.rows for table in self.noise.sampled_tables)])
 
     def part(self, *spans: Span) -> "Sample":
         return Sample(self.noise, spans, self.workers)
@@ -148,7 +148,7 @@ class Pass:
 
     def __init__(self, sample: Sample, terms: tuple[Node, ...], values: Values, count: int) -> None:
         self.sample, self.values, self.count, self.sums = sample, values, count, sums_of(terms)
-        self.fixed = dict(zip(self.sums.fixed, self.sums.prepare(values), strict=True))
+        self.fixed = self.sums.fixed_at(values)
         self.points = max((value.shape[-2] for value in self.fixed.values()), default=1)
 
     def zeros(self) -> Totals:

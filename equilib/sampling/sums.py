@@ -35,6 +35,10 @@ class Sums:
         self.prepare = Tape(self.fixed)
         self.tape = Tape(self.summands, given=lambda node: not node.random)
 
+    def fixed_at(self, values: Values) -> dict[Node, Array]:
+        """The parts that are free of noise, at these values of the unknowns."""
+        return dict(zip(self.fixed, self.prepare(values), strict=True))
+
     def zeros(self, points: int) -> Totals:
         return [np.zeros((2, *term.layout, points)) for term in self.terms]
 

@@ -46,6 +46,11 @@ class Fit:
     def w(self) -> Array:
         return self.atoms.w if self.atoms else self.root.w
 
+    @property
+    def noise_moments(self) -> Moments:
+        """Of the terms that hold noise alone. They are the same at every point."""
+        return {term: moments for term, moments in self.moments.items() if not term.variables}
+
 
 class Pool:
     """Running means, weighted by the number of samples."""

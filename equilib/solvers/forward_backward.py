@@ -76,7 +76,7 @@ def _finished(pool: Pool, local: Local, w: Array) -> Array:
     """A Newton step with the pilot's matrix is enough to go on from, unless other constraints now bind."""
     field = pool.corrected(local)
     here = replace(local, w=w, value=field(w))
-    residual = w - here.forward_backward(w, here.value)[1]
+    residual = here.residual
     x = w - local.system.solve(residual, 1e-3)
     finished = here.forward_backward(x, here.value + local.jacobian @ (x - w))[1]
     if np.abs((x - finished) / local.scale).max() > 0.1 * np.abs(residual / local.scale).max():

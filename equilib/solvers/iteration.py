@@ -188,8 +188,7 @@ class NumpyLoop(Loop):
         }
         self._totals = sums.zeros(1)
         if self._totals:
-            fixed = dict(zip(sums.fixed, sums.prepare(self._values), strict=True))
-            self._accumulate = sums.accumulator(fixed, self._samples, 1)
+            self._accumulate = sums.accumulator(sums.fixed_at(self._values), self._samples, 1)
 
     def _step(self, step: float) -> bool:
         operator = self.iteration.operator

@@ -61,7 +61,7 @@ def find_root(
             local = replace(local, w=w, value=value)
         else:
             local = linearise(field, w, value, scale)
-        if _size(w - local.forward_backward(w, value)[1], local) < 2e-15:
+        if _size(local.residual, local) < 2e-15:
             return Root(w, field, Ending.CONVERGED, local)
         mirror = _concavity(local) if descend else np.zeros(len(w))
         is_promising = damper.level < 0.05 or count % 3 == 0 or previous < 0.1

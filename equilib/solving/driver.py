@@ -135,7 +135,7 @@ class _Run:
         if verdict.status not in ("ok", "not_isolated"):
             others = []
         # Means of the noise alone are known by now, which spares the other equilibria a pass over the samples.
-        self.sample.known.update({term: moments for term, moments in fit.moments.items() if not term.variables})
+        self.sample.known.update(fit.noise_moments)
         equilibria = []
         for root in others:
             with suppress(ScenarioError):  # a rare draw may leave the gradient undefined there, and only there

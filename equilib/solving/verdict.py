@@ -78,7 +78,7 @@ def why_not_converged(root: Root) -> str:
         )
     restless = ""
     if local := root.local:
-        residual = (local.w - local.forward_backward(local.w, local.value)[1]) / local.scale
+        residual = local.residual / local.scale
         restless = f": {model.owner_of(int(np.nan_to_num(np.abs(residual), nan=np.inf).argmax()))} does not settle"
     return (
         f"No point was found at which every player is content{restless}. The game may have no equilibrium in pure "

@@ -164,7 +164,7 @@ def _verdict(tally: Tally, wanted: int) -> tuple[Status, list[str]]:
 
 def _notes(model: Model, reference: Solution, options: Options) -> list[str]:
     notes = []
-    if model.standard_errors or not all(table.exact for table in model.noise.tables):
+    if model.standard_errors or model.noise.sampled_tables:
         notes.append(
             "Every run sees the same rows of data and the same estimated parameters, so the study takes them as exact "
             "and tests the sampling error alone. The intervals of a solve also count their error, and are wider."
