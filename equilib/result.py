@@ -1,6 +1,6 @@
 """What a solve returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from importlib import import_module
 from math import nan, prod
@@ -30,6 +30,15 @@ class Estimate:
     estimate: Array
     standard_error: Array
     interval: Array  # the shape of `estimate`, then (low, high)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Estimate"]) -> "Estimate":
+        """All their entries, end to end."""
+        return cls(
+            np.concatenate([part.estimate.ravel() for part in parts]),
+            np.concatenate([part.standard_error.ravel() for part in parts]),
+            np.concatenate([part.interval.reshape(-1, 2) for part in parts]),
+        )
 
     def map(self, function: Callable[[Array], Array]) -> "Estimate":
         """With each array reshaped or cut alike."""

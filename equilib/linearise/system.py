@@ -1,7 +1,6 @@
 """The Newton matrix `M = I - D (I - T J)`, where `D` is the derivative of the proximal map."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +14,7 @@ LEAST_DAMPING = 1e-10
 
 SMALL = 40  # unknowns, up to which a solve needs no SciPy
 _FACTORISED_FIRST = 400  # above this dimension a few products are tried before a factorisation
+_MOST_ITERATED_COLUMNS = 32  # more right-hand sides repay a factorisation at any dimension
 _MOST_PRODUCTS = 10_000
 _KRYLOV_NUMBERS = 2**18
 
@@ -45,6 +45,7 @@ class System:
         self.model, self.jacobian, self.steps, self.scale, self.v = model, jacobian, steps, scale, v
         self.shrink = np.ones(len(v)) / (1 + damping)
         self.is_exact = True  # false once an iterative solve has fallen short
+        self._factors: Callable[[Array], Array] | None = None
         shortened = steps * self.shrink
         self._derivatives = [
             (block, part, block.proximal.derivative(block.rows(v[part]), own_steps(block, shortened[part])))
@@ -66,12 +67,14 @@ class System:
 
     def solve(self, rhs: Array, tolerance: float = 1e-9) -> Array:
         scale = along(self.scale, rhs)
-        wide = rhs.ndim > 1 and rhs.shape[1] > 32
-        if self.jacobian.matrix is None or not (len(rhs) <= _FACTORISED_FIRST or wide or "_factors" in vars(self)):
+        is_wide = rhs.ndim > 1 and rhs.shape[1] > _MOST_ITERATED_COLUMNS
+        is_worth_factorising = len(rhs) <= _FACTORISED_FIRST or is_wide or self._factors is not None
+        if self.jacobian.matrix is None or not is_worth_factorising:
             solution, converged = self._iterate(rhs / scale, tolerance)
             if converged or self.jacobian.matrix is None:
                 self.is_exact &= converged
                 return solution * scale
+        self._factors = self._factors or self._factorised()
         return self._factors(rhs / scale) * scale
 
     def response(self, error: Array, tolerance: float = 1e-9) -> Array:
@@ -82,8 +85,7 @@ class System:
         """Removes the least damping's trace from a response, where it would show as error on a pinned unknown."""
         return response + self.solve(self.project(response * along(1 - self.shrink, response)))
 
-    @cached_property
-    def _factors(self) -> Callable[[Array], Array]:
+    def _factorised(self) -> Callable[[Array], Array]:
         assert self.jacobian.matrix is not None
         identity = np.eye(len(self.v))
         matrix = identity - self.project((identity - self.steps[:, None] * self.jacobian.matrix) * self.shrink[:, None])

@@ -1,6 +1,5 @@
 """What runs on a cluster's workers. They share no files with the client, and rebuild each model from its game."""
 
-import copy
 import hashlib
 import pickle
 import threading
@@ -64,8 +63,8 @@ def add_up(order: Order, tasks: Sequence[list[Span]], parcel: Parcel) -> list[To
     with _at_work() as workers:
         with _building:
             model = _model(parcel)
-            nodes, noise = named_nodes(model), copy.copy(SobolNoise.of(model.noise) if order.is_sobol else model.noise)
-            vars(noise)["chunk"] = order.chunk  # a comparison shortens the chunks of one of its games
+            nodes, noise = named_nodes(model), SobolNoise.of(model.noise) if order.is_sobol else model.noise
+            noise = replace(noise, given_chunk=order.chunk)  # a comparison shortens the chunks of one of its games
             terms, values = tuple(nodes[k] for k in order.terms), {nodes[k]: value for k, value in order.values.items()}
             run = Pass(Sample(noise, (), workers), terms, values, order.count).task()
         return list(map(run, tasks))

@@ -54,6 +54,7 @@ class Table:
 class Noise:
     laws: dict[Node, Law] = field(default_factory=dict)
     tables: list[Table] = field(default_factory=list)
+    given_chunk: int | None = None  # in place of `usual_chunk`, so as to share draws with another game
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -71,6 +72,10 @@ class Noise:
     @cached_property
     def chunk(self) -> int:
         """Samples in one chunk."""
+        return self.given_chunk or self.usual_chunk
+
+    @property
+    def usual_chunk(self) -> int:
         return max(CHUNK_NUMBERS // max(self.width, 1), 1)
 
     def draw(self, key: Key, count: int, wanted: Iterable[Node]) -> Draws:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -37,8 +36,9 @@ class SobolNoise(Noise):
             raise ScenarioError(f"Sobol points have at most {MOST_DIMENSIONS:,} dimensions. {advice}", "noise")
         return cls(noise.laws, noise.tables)
 
-    @cached_property
-    def chunk(self) -> int:
+    @property
+    def usual_chunk(self) -> int:
+        """A power of two, in which Sobol points are balanced."""
         return 1 << max((4 * CHUNK_NUMBERS // max(self.width, 1)).bit_length() - 1, 0)
 
     def draw(self, key: Key, count: int, wanted: Iterable[Node]) -> Draws:

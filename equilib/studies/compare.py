@@ -1,9 +1,9 @@
 """`compare`: what a change to a game does, measured on shared draws."""
 
-import copy
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,10 +90,8 @@ def _half(progress: Progress | None, which: int) -> Progress | None:
 
 def _on_shared_draws(*models: Model) -> list[Model]:
     """A stream is named by its chunk, so games share draws only if their chunks are equally long."""
-    noises = [copy.copy(model.noise) for model in models]
-    for noise in noises:
-        vars(noise)["chunk"] = min(model.noise.chunk for model in models)
-    return [replace(model, noise=noise) for model, noise in zip(models, noises, strict=True)]
+    chunk = min(model.noise.chunk for model in models)
+    return [replace(model, noise=replace(model.noise, given_chunk=chunk)) for model in models]
 
 
 def _in_words(other: Game | None, changes: Mapping[str, Any]) -> str:
@@ -160,8 +158,8 @@ def _corner(values: Array, shape: Shape) -> Array:
 def _figures(result: Result, shapes: Shapes) -> Estimate:
     """The result's figures of these names and shapes, end to end."""
     tables = result.tables()
-    parts = [[_corner(a, shape) for a in vars(tables[table][name]).values()] for (table, name), shape in shapes.items()]
-    return Estimate(*map(np.concatenate, zip(*parts, strict=True)))
+    corners = [tables[table][name].map(partial(_corner, shape=shape)) for (table, name), shape in shapes.items()]
+    return Estimate.joined(corners)
 
 
 def _side(solution: Solution, figures: Estimate, shapes: Shapes) -> Side:

@@ -16,12 +16,7 @@ _MOST_PLOTTED = 3
 
 def all_figures(result: Result) -> Estimate:
     """The coordinates and then the other quantities, end to end."""
-    named = [figure for table in result.tables().values() for figure in table.values()]
-    return Estimate(
-        np.concatenate([figure.estimate.ravel() for figure in named]),
-        np.concatenate([figure.standard_error.ravel() for figure in named]),
-        np.concatenate([figure.interval.reshape(-1, 2) for figure in named]),
-    )
+    return Estimate.joined([figure for table in result.tables().values() for figure in table.values()])
 
 
 @dataclass(frozen=True)
