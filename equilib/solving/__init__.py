@@ -2,6 +2,6 @@
 
 from equilib.sampling.workers import working
 from equilib.solving.assembly import Solution
-from equilib.solving.driver import checked_model, solve, solve_model
+from equilib.solving.driver import Progress, checked_model, solve, solve_model, warned
 
-__all__ = ["Solution", "checked_model", "solve", "solve_model", "working"]
+__all__ = ["Progress", "Solution", "checked_model", "solve", "solve_model", "warned", "working"]

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from equilib.contracts import Array
 from equilib.errors import EquilibWarning, ScenarioError, located
@@ -22,7 +22,7 @@ from equilib.linearise.system import SMALL
 from equilib.longrun import long_run
 from equilib.model import Model, build_model
 from equilib.options import Options
-from equilib.result import Result
+from equilib.result import Findings, Result
 from equilib.sampling.sample import Sample
 from equilib.sampling.sobol import SobolNoise, scrambles
 from equilib.sampling.workers import Workers, working
@@ -40,6 +40,7 @@ from equilib.solving.search import default_starts, from_better_responses, pilot_
 from equilib.solving.verdict import Verdict, judge, steps_advice
 
 Progress = Callable[[int, int], None]
+Found = TypeVar("Found", bound=Findings)
 
 
 def checked_model(game: Game) -> Model:
@@ -78,9 +79,14 @@ def solve(
     chosen = resolve_options(model.game, options)
     with long_run("solve", [model.source], chosen, checkpoint, scheduler) as workers:
         result = solve_model(model, chosen, workers, progress).result
-    if result.status != "ok":
-        warnings.warn(f"{result.status}: {result.messages[0]}", EquilibWarning, stacklevel=2)
-    return result
+    return warned(result)
+
+
+def warned(findings: Found) -> Found:
+    """Warns the caller of a public function if its findings are not ok."""
+    if findings.status != "ok":
+        warnings.warn(f"{findings.status}: {findings.messages[0]}", EquilibWarning, stacklevel=3)
+    return findings
 
 
 def solve_model(

@@ -9,14 +9,15 @@ from equilib import limits
 from equilib.sampling.sobol import SobolNoise
 from equilib.solving.assembly import Solution
 
-_FIRST = 2**15
+FIRST_SAMPLES = 2**15
+MARGIN = 1.1  # on the samples that seem to be needed, since the error that they go by is an estimate
 _PERSISTENCE = 2**21  # a run that fails its checks is retried with more samples, up to this many
 _MOST_GROWTH = 256  # Sobol errors fall faster than the square root predicts, so look again on the way
 
 
 def to_precision(run: Callable[[int], Solution], precision: float) -> Solution:
     """`run` solves with a number of samples."""
-    samples = _FIRST
+    samples = FIRST_SAMPLES
     while True:
         solution = run(samples)
         result = solution.result
@@ -39,7 +40,7 @@ def to_precision(run: Callable[[int], Solution], precision: float) -> Solution:
                 f"No number of samples gives a precision of {precision:g}: {result.names[worst]} has a standard "
                 f"error of {floor[worst]:.3g} from {source} alone. Ask for less, or get {remedy}.",
             )
-        growth = 1.1 * np.max(result.error_parts["sampling"] ** 2 / (precision**2 - floor**2))
+        growth = MARGIN * np.max(result.error_parts["sampling"] ** 2 / (precision**2 - floor**2))
         is_sobol = isinstance(solution.fit.sample.noise, SobolNoise)
         wanted = samples * max(min(growth**0.5, _MOST_GROWTH), 2) if is_sobol else samples * max(growth, 1.2)
         if wanted > limits.SAMPLES:

@@ -20,12 +20,10 @@ from equilib.model.inclusion import entry_names
 from equilib.result import QUANTITIES, Estimate, Layout, Result
 from equilib.scenario import changed
 from equilib.schema import resolve_options
-from equilib.solving import Solution, checked_model
-from equilib.solving.driver import Progress
+from equilib.solving import Progress, Solution, checked_model, warned
+from equilib.solving.precision import FIRST_SAMPLES, MARGIN
 from equilib.studies.findings import Comparison
-from equilib.studies.solves import WarmStart, solve_near, solve_whole, warned
-
-_FIRST_SAMPLES = 2**15
+from equilib.studies.solves import WarmStart, solve_near, solve_whole
 
 Shapes = dict[tuple[str, str], Shape]  # by table and name
 
@@ -68,13 +66,13 @@ def compare(
 
 def _to_precision(at: Callable[[int], Comparison], precision: float) -> Comparison:
     """It is the differences that must be precise, which takes far fewer samples than the two games would."""
-    samples, last = _FIRST_SAMPLES, np.inf
+    samples, last = FIRST_SAMPLES, np.inf
     while True:
         comparison = at(samples)
         worst = comparison.difference.standard_error.max(initial=0)
         if comparison.status != "ok" or worst <= precision:
             return comparison
-        needed = 1.1 * samples * (worst / precision) ** 2
+        needed = MARGIN * samples * (worst / precision) ** 2
         if worst > 0.9 * last or needed > limits.SAMPLES:
             message = (
                 f"No feasible number of samples gives a precision of {precision:g}: a difference keeps a standard "

@@ -1,19 +1,12 @@
 """Single solves, as parts of something larger."""
 
-import warnings
 from dataclasses import dataclass
-from typing import TypeVar
 
 from equilib.contracts import Array
-from equilib.errors import EquilibWarning
 from equilib.model import Model
 from equilib.options import Options
-from equilib.result import Findings
 from equilib.sampling.workers import Workers
-from equilib.solving import Solution, solve_model
-from equilib.solving.driver import Progress
-
-Found = TypeVar("Found", bound=Findings)
+from equilib.solving import Progress, Solution, solve_model
 
 
 @dataclass(frozen=True)
@@ -52,9 +45,3 @@ def solve_near(
         if solution.result.status == "ok":
             return solution
     return solve_whole(model, options, workers, progress)
-
-
-def warned(findings: Found) -> Found:
-    if findings.status != "ok":
-        warnings.warn(f"{findings.status}: {findings.messages[0]}", EquilibWarning, stacklevel=3)
-    return findings

@@ -23,12 +23,11 @@ from equilib.result import Estimate, Status
 from equilib.sampling.workers import Workers
 from equilib.schema import resolve_options
 from equilib.solvers.as_written import trace
-from equilib.solving import Solution, checked_model
-from equilib.solving.driver import Progress
+from equilib.solving import Progress, Solution, checked_model, warned
 from equilib.studies.findings import Study
 from equilib.studies.manifold import distances
 from equilib.studies.parallel import map_tasks, resumed
-from equilib.studies.solves import solve_whole, warned
+from equilib.studies.solves import solve_whole
 from equilib.studies.tally import Run, Tally, all_figures
 
 MOST_RUNS = 1_000_000

@@ -21,11 +21,10 @@ from equilib.result import Result, Status
 from equilib.sampling.workers import Workers
 from equilib.scenario import changed
 from equilib.schema import resolve_options
-from equilib.solving import checked_model
-from equilib.solving.driver import Progress
+from equilib.solving import Progress, checked_model, warned
 from equilib.studies.findings import Sweep
 from equilib.studies.parallel import map_tasks, resumed
-from equilib.studies.solves import WarmStart, solve_near, warned
+from equilib.studies.solves import WarmStart, solve_near
 
 MOST_POINTS = 10_000
 _MOST_EXPLAINED = 5
