@@ -20,12 +20,15 @@ from equilib.expression.nodes import Node, walk
 from equilib.formula.translate import NeedsGroupError
 from equilib.game import Game, Player
 from equilib.model import objectives
+from equilib.model.chooser import Chooser
 from equilib.model.fields import as_rows, bind, validated_instance
 from equilib.model.hidden import NOBODY, HiddenPlayers
 from equilib.model.inclusion import Block, Model, Participant, Quantity
 from equilib.model.laws import build_noise
-from equilib.model.objectives import Chooser, Objective, PluginCall
-from equilib.model.proximal import PluginProximal, Proximal, Region
+from equilib.model.objectives import Objective
+from equilib.model.plugin_loss import from_plugin, penalty_value
+from equilib.model.proximal import PluginProximal, Proximal
+from equilib.model.region import Region
 from equilib.model.risk import risk_averse
 from equilib.model.scope import Scope
 from equilib.schema import validated
@@ -172,7 +175,7 @@ class _Builder:
             if not isinstance(given, str | list | int | float):
                 # A plugin knows its own sign, so it means the same under each of the three keys.
                 bound = bind("loss", given, self.scope, f"players.{chooser.name}.{key}", chooser.count)
-                objective = objectives.from_plugin(bound, chooser)
+                objective = from_plugin(bound, chooser)
             elif key == "gradient":
                 objective = objectives.from_gradient_formula(self.scope.node(given, chooser.count), chooser)
             else:
@@ -185,7 +188,7 @@ class _Builder:
         """Records the payoff, and gives the loss in deviating."""
         if objective.loss is None or (penalty and not hasattr(penalty.instances[0], "value")):
             return None
-        extra = _penalty_value(penalty, chooser) if penalty else ops.ZERO
+        extra = penalty_value(penalty, chooser) if penalty else ops.ZERO
         if objective.settled_loss:
             payoff = ops.negative(chooser.settled(ops.add(objective.settled_loss, extra)))
             self.quantities.append(Quantity("payoffs", chooser.name, payoff))
@@ -274,12 +277,3 @@ def _held_to(player: Participant, shared: list[tuple[Node, Node, bool]]) -> Part
         return replace(player, constraints=player.constraints + [(chooser.deviated(c), equal) for c, equal in involved])
     except ScenarioError:  # too many rows for each member to have its own copy
         return replace(player, loss=None)
-
-
-def _penalty_value(penalty: PluginProximal, chooser: Chooser) -> Node:
-    shape = (chooser.count,) if chooser.count else ()
-
-    def value(x: Array, z: object, samples: int) -> Array:
-        return penalty.value(x.reshape(penalty.members, -1)).reshape(1, *shape)
-
-    return chooser.each(ops.make("call", [chooser.stacked(chooser.y)], shape, PluginCall(value, 1, (), frozenset())))

@@ -12,9 +12,9 @@ import numpy as np
 
 from equilib.expression import ops
 from equilib.expression.nodes import Node, literal, variable
+from equilib.model.chooser import Chooser
 from equilib.model.fields import bind
 from equilib.model.inclusion import UNSMOOTHED, Block, RandomKink, Role
-from equilib.model.objectives import Chooser
 from equilib.model.proximal import Conjugate, PluginProximal, Proximal
 from equilib.model.scope import Scope
 

@@ -17,8 +17,9 @@ from equilib.expression import ops
 from equilib.expression.derivatives import degree, gradient
 from equilib.expression.nodes import Node, walk
 from equilib.game import Game
-from equilib.model.objectives import Chooser
-from equilib.model.proximal import Proximal, Region
+from equilib.model.chooser import Chooser
+from equilib.model.proximal import Proximal
+from equilib.model.region import Region
 from equilib.sampling.expectation import Expectation
 from equilib.sampling.noise import Noise
 

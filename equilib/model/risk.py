@@ -7,8 +7,9 @@ from equilib.errors import ScenarioError, located, unknown
 from equilib.expression import ops
 from equilib.expression.averaging import terms_of
 from equilib.expression.nodes import Node, value_of
+from equilib.model.chooser import Chooser
 from equilib.model.hidden import HiddenPlayers
-from equilib.model.objectives import Chooser, Objective
+from equilib.model.objectives import Objective
 
 
 def risk_averse(objective: Objective, risk: Mapping[str, Any], chooser: Chooser, hidden: HiddenPlayers) -> Objective:

@@ -17,7 +17,8 @@ from equilib.expression import ops
 from equilib.expression.nodes import Node, literal
 from equilib.model import Model
 from equilib.model.inclusion import UNSMOOTHED, Block
-from equilib.model.proximal import Conjugate, PluginProximal, Proximal, Region
+from equilib.model.proximal import Conjugate, PluginProximal, Proximal
+from equilib.model.region import Region
 from equilib.sampling.expectation import Expectation
 from equilib.sampling.noise import Draws
 from equilib.sampling.sums import sums_of
