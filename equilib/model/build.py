@@ -1,10 +1,9 @@
 """Assembles the model of a game, and refuses bad input on the way."""
 
 import math
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from importlib.metadata import version
 from typing import Any
 
@@ -16,11 +15,12 @@ from equilib.errors import ScenarioError, located
 from equilib.expression import ops
 from equilib.expression.averaging import expectations
 from equilib.expression.derivatives import gradient
-from equilib.expression.nodes import Node, walk
+from equilib.expression.nodes import Node
 from equilib.formula.translate import NeedsGroupError
 from equilib.game import Game, Player
 from equilib.model import objectives
 from equilib.model.chooser import Chooser
+from equilib.model.constraints import held_to, own_constraints, shared_constraints
 from equilib.model.fields import as_rows, bind, validated_instance
 from equilib.model.hidden import NOBODY, HiddenPlayers
 from equilib.model.inclusion import Block, Model, Participant, Quantity
@@ -70,8 +70,6 @@ class _Builder:
         self.scope, self.game, self.source = scope, scope.game, source
         self.hidden = HiddenPlayers(scope)
         self.quantities: list[Quantity] = []
-        own = (name for player in self.game.players.values() for name in player.constraints)
-        self.constraint_names = Counter([*self.game.constraints, *own])
 
     def model(self) -> Model:
         choosers = [self._chooser(name, player) for name, player in self.game.players.items()]
@@ -81,10 +79,11 @@ class _Builder:
         self.scope.values.update({chooser.name: chooser.strategy for chooser in choosers})
         self._check_named_formulas(choosers)
         players, blocks, forces, reactions = map(list, zip(*map(self._player, choosers), strict=True))
-        shared = self._shared_constraints()
-        pushes = [gradient(ops.add(*(priced for priced, _, _ in shared)), chooser.strategy) for chooser in choosers]
+        shared = shared_constraints(self.hidden)
+        self.quantities += [Quantity("shadow_prices", c.label, c.price) for c in shared]
+        pushes = [gradient(ops.add(*(c.charge for c in shared)), chooser.strategy) for chooser in choosers]
         reactions = list(map(ops.add, reactions, self.hidden.lift_fixed_kinks(pushes, NOBODY)))
-        players = [_held_to(player, shared) for player in players]
+        players = [held_to(player, shared) for player in players]
         self._outputs()
         zeros = [ops.ZERO] * len(self.hidden.blocks)
         forces, reactions = forces + zeros, reactions + self.hidden.operators
@@ -118,6 +117,7 @@ class _Builder:
                 self.scope.translator().lookup(name)
 
     def _player(self, chooser: Chooser) -> tuple[Participant, Block, Node, Node]:
+        """The last two are the force and the reaction of its block."""
         name, player = chooser.name, self.game.players[chooser.name]
         members, size = max(chooser.count, 1), chooser.y.size
         with located(f"players.{name}"):
@@ -127,7 +127,7 @@ class _Builder:
             if player.risk is not None:
                 with located("risk"):
                     objective = risk_averse(objective, player.risk, chooser, self.hidden)
-            constraints, priced = self._own_constraints(player, chooser)
+            own = own_constraints(chooser, self.hidden)
             with located("start"):
                 start = (
                     _default_start(region, members)
@@ -142,12 +142,15 @@ class _Builder:
                 "only one set may be nonconvex. Write the others as constraints.", f"players.{name}.set"
             )
         multipliers = [self.hidden.multiplier(key, pieces[key], chooser) for key in ranked[1:]]
-        force, push = self.hidden.lift_fixed_kinks([objective.gradient, gradient(priced, chooser.y)], chooser)
+        self.quantities += [Quantity("shadow_prices", c.label, chooser.stacked(c.price)) for c in own]
+        charges = reduce(ops.add, (c.charge for c in own), ops.ZERO)
+        force, push = self.hidden.lift_fixed_kinks([objective.gradient, gradient(charges, chooser.y)], chooser)
         loss = self._losses(objective, pieces.get("penalty"), chooser)
         proximal = pieces[ranked[0]] if ranked else Proximal()
         block = Block(
             "strategy", name, chooser.strategy, members, proximal, start, region.width, piece="".join(ranked[:1])
         )
+        constraints = [(c.excess, c.is_equality) for c in own]
         participant = Participant(
             chooser, region, objective.loss is not None, loss, constraints, labels, player.start is not None
         )
@@ -194,49 +197,6 @@ class _Builder:
             self.quantities.append(Quantity("payoffs", chooser.name, payoff))
         return ops.add(objective.loss, extra) if objective.can_deviate else None
 
-    def _constraint(self, text: str, count: int) -> tuple[Node, bool]:
-        excess, is_equality = self.scope.translator(count).constraint(text)
-        objectives.refuse_jumps(excess, "constraint")
-        if excess.random:
-            name = next(node.data for node in walk([excess], lambda node: not node.random) if node.op == "noise")
-            raise ScenarioError(
-                f"'{name}' is noise, and strategies are chosen before it is seen. "
-                "Put it inside E(...) to make the constraint hold on average."
-            )
-        if not excess.variables:
-            raise ScenarioError("mentions no strategy. Name a player in it, or remove it.")
-        expectations([excess])
-        return excess, is_equality
-
-    def _own_constraints(self, player: Player, chooser: Chooser) -> tuple[list[tuple[Node, bool]], Node]:
-        constraints, priced = [], ops.ZERO
-        for name, text in player.constraints.items():
-            with located(f"constraints.{name}"):
-                excess, is_equality = self._constraint(text, chooser.count)
-                excess = chooser.deviated(excess)
-                if others := excess.variables - {chooser.y.data}:
-                    own = f"{chooser.name}[i]" if chooser.count else chooser.name
-                    raise ScenarioError(
-                        f"may involve only the player's own strategy, {own}, but it involves '{min(others)}'. "
-                        "Put a constraint that players share in [constraints]."
-                    )
-            label = name if self.constraint_names[name] == 1 else f"{chooser.name}.{name}"
-            price = self.hidden.price(label, excess, is_equality, chooser)
-            self.quantities.append(Quantity("shadow_prices", label, chooser.stacked(price)))
-            constraints.append((excess, is_equality))
-            priced = ops.add(priced, ops.total(ops.multiply(price, excess)))
-        return constraints, priced
-
-    def _shared_constraints(self) -> list[tuple[Node, Node, bool]]:
-        shared = []
-        for name, text in self.game.constraints.items():
-            with located(f"constraints.{name}"):
-                excess, is_equality = self._constraint(text, 0)
-            price = self.hidden.price(name, excess, is_equality, NOBODY)
-            self.quantities.append(Quantity("shadow_prices", name, price))
-            shared.append((ops.total(ops.multiply(price, excess)), excess, is_equality))
-        return shared
-
     def _outputs(self) -> None:
         for name, text in self.game.outputs.items():
             with located(f"outputs.{name}"):
@@ -265,15 +225,3 @@ def _default_start(region: Region, members: int) -> Array:
     shared_out = region.inside / members
     is_allowed = np.isfinite(region.width) & (region.project(shared_out / 2) == shared_out / 2)
     return np.where(is_allowed.all(axis=1, keepdims=True), shared_out, region.inside)
-
-
-def _held_to(player: Participant, shared: list[tuple[Node, Node, bool]]) -> Participant:
-    """A deviation must keep to the shared constraints too."""
-    if player.loss is None:
-        return player
-    chooser = player.chooser
-    involved = [(excess, equal) for _, excess, equal in shared if chooser.name in excess.variables]
-    try:
-        return replace(player, constraints=player.constraints + [(chooser.deviated(c), equal) for c, equal in involved])
-    except ScenarioError:  # too many rows for each member to have its own copy
-        return replace(player, loss=None)

@@ -1,0 +1,81 @@
+"""Reads a game's constraints, and gives each a hidden player who sets its price."""
+
+from dataclasses import dataclass, replace
+
+from equilib.errors import ScenarioError, located
+from equilib.expression import ops
+from equilib.expression.averaging import expectations
+from equilib.expression.nodes import Node, walk
+from equilib.model.chooser import Chooser
+from equilib.model.hidden import NOBODY, HiddenPlayers
+from equilib.model.inclusion import Participant
+from equilib.model.objectives import refuse_jumps
+from equilib.model.scope import Scope
+
+
+@dataclass(frozen=True)
+class Constraint:
+    label: str
+    excess: Node  # must not be positive or, for an equality, must be zero
+    is_equality: bool
+    price: Node  # like the excess, one member's if the constraint is a player's own
+
+    @property
+    def charge(self) -> Node:
+        """What the constraint adds to a loss at its price."""
+        return ops.total(ops.multiply(self.price, self.excess))
+
+
+def own_constraints(chooser: Chooser, hidden: HiddenPlayers) -> list[Constraint]:
+    """In terms of `y`. Errors are relative to the player's key."""
+    game, constraints = hidden.scope.game, []
+    for name, text in game.players[chooser.name].constraints.items():
+        with located(f"constraints.{name}"):
+            excess, is_equality = _translated(text, hidden.scope, chooser.count)
+            excess = chooser.deviated(excess)
+            if others := excess.variables - {chooser.y.data}:
+                own = f"{chooser.name}[i]" if chooser.count else chooser.name
+                raise ScenarioError(
+                    f"may involve only the player's own strategy, {own}, but it involves '{min(others)}'. "
+                    "Put a constraint that players share in [constraints]."
+                )
+        uses = sum(name in holder.constraints for holder in game.players.values()) + (name in game.constraints)
+        label = name if uses == 1 else f"{chooser.name}.{name}"
+        constraints.append(Constraint(label, excess, is_equality, hidden.price(label, excess, is_equality, chooser)))
+    return constraints
+
+
+def shared_constraints(hidden: HiddenPlayers) -> list[Constraint]:
+    constraints = []
+    for name, text in hidden.scope.game.constraints.items():
+        with located(f"constraints.{name}"):
+            excess, is_equality = _translated(text, hidden.scope, 0)
+        constraints.append(Constraint(name, excess, is_equality, hidden.price(name, excess, is_equality, NOBODY)))
+    return constraints
+
+
+def held_to(player: Participant, shared: list[Constraint]) -> Participant:
+    """A deviation must keep to the shared constraints too."""
+    if player.loss is None:
+        return player
+    chooser = player.chooser
+    try:
+        rows = [(chooser.deviated(c.excess), c.is_equality) for c in shared if chooser.name in c.excess.variables]
+    except ScenarioError:  # too many rows for each member to have its own copy
+        return replace(player, loss=None)
+    return replace(player, constraints=player.constraints + rows)
+
+
+def _translated(text: str, scope: Scope, count: int) -> tuple[Node, bool]:
+    excess, is_equality = scope.translator(count).constraint(text)
+    refuse_jumps(excess, "constraint")
+    if excess.random:
+        name = next(node.data for node in walk([excess], lambda node: not node.random) if node.op == "noise")
+        raise ScenarioError(
+            f"'{name}' is noise, and strategies are chosen before it is seen. "
+            "Put it inside E(...) to make the constraint hold on average."
+        )
+    if not excess.variables:
+        raise ScenarioError("mentions no strategy. Name a player in it, or remove it.")
+    expectations([excess])  # refuses nested ones under this key
+    return excess, is_equality
