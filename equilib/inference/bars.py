@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from equilib.contracts import Array, Indices
+from equilib.contracts import Array, Indices, Mask
 from equilib.inference import curvature
 from equilib.inference.critical import normal_critical
 from equilib.inference.isolation import is_flat
@@ -16,9 +16,13 @@ from equilib.linearise.smoothing import windows
 from equilib.solvers.fit import Fit
 from equilib.solvers.newton import find_root
 
-MORE = "Draw more samples, or use more rows if the noise is data."
-_NO_BOUND = f"Within its statistical error, the game may have no equilibrium near this one. {MORE}"
-_MOST_DIRECTIONS = 6
+DRAW_MORE = "Draw more samples, or use more rows if the noise is data."
+_NO_BOUND = f"Within its statistical error, the game may have no equilibrium near this one. {DRAW_MORE}"
+_MOST_DIRECTIONS = 6  # in which the game is solved again
+_CORNER_REACH = 2.5  # a constraint barely binds if it changes sides within this many errors
+_SLIGHT_BEND = 0.4  # of a standard error: a smaller shift from curvature needs no solving again
+_FEW_UNKNOWNS = 60  # up to which the linearised inclusion is cheap to solve hundreds of times
+_NONLINEAR_SHARE = 0.003  # of a variance: a figure that departs less from linearity keeps a normal interval
 
 
 class Bars:
@@ -37,18 +41,14 @@ class Bars:
 
     def mend(self, probes: Array, moves: Array, level: float, *, has_rough_slope: bool) -> None:
         fit, field, local = self._fit, self._fit.root.field, self._local
-        if not (
-            self.variance.any() or self._factor.any() or fit.atoms
-        ):  # ask only whether a constraint binds within rounding
-            nudges = (
-                np.random.default_rng(0).standard_normal(probes.shape) * (1e-9 * local.scale / local.steps)[:, None]
-            )
-            self.is_weak = bool(curvature.crosses_a_corner(local, nudges, 0 * nudges).any())
+        if not (self.variance.any() or self._factor.any() or fit.atoms):
+            self.is_weak = _binds_within_rounding(local, probes.shape[1])
             return
-        self.is_weak = bool(curvature.crosses_a_corner(local, 2.5 * probes, 2.5 * moves).any())
+        self.is_weak = bool(curvature.crosses_a_corner(local, _CORNER_REACH * probes, _CORNER_REACH * moves).any())
         for block, part in local.model.parts:
+            # A standard error of a fifth of the width makes an interval that spans most of the set.
             if not block.proximal.separable and (self.variance[part] > block.width.ravel() ** 2 / 25).any():
-                self.problems.append(f"The error of {block.owner or block.name} is as large as its set. {MORE}")
+                self.problems.append(f"The error of {block.owner or block.name} is as large as its set. {DRAW_MORE}")
         if self.is_weak:
             self._use_percentiles(level)
         if fit.atoms:
@@ -56,7 +56,7 @@ class Bars:
         elif not field.plane:
             self._widen(curvature.second_order(field, local, probes, moves))
             bend = curvature.bend(field, fit.root.local or local, moves[:, :4])[self._varying]
-            is_straight = (bend < 0.4 * np.sqrt(self.variance[self._varying])) & (not has_rough_slope)
+            is_straight = (bend < _SLIGHT_BEND * np.sqrt(self.variance[self._varying])) & (not has_rough_slope)
             self._reach(self._solve_with, local, self._varying[~is_straight])
         if has_discrete_condition(fit):
             self._reach_conditions(moves)
@@ -70,18 +70,11 @@ class Bars:
         """The limit is not normal, so solve the linearised inclusion again under many plausible errors."""
         local, strategies = self._local, slice(self._local.model.coordinates)
         z = normal_critical(level)
-        probes = plausible_errors(
-            self._factor, max(200 if len(local.w) <= 60 else 20, min(int(1 / (1 - level)) + 1, 10_000))
-        )
+        to_see_a_tail = min(int(1 / (1 - level)) + 1, 10_000)
+        probes = plausible_errors(self._factor, max(200 if len(local.w) <= _FEW_UNKNOWNS else 20, to_see_a_tail))
         probes = np.hstack([probes, -probes]) * (np.max(self._critical[self._varying], initial=z) / z)
         changes = curvature.resolved(local, probes)
-        # Only the least damping stops a solution that slides off for ever.
-        reach = (
-            1e6 * local.scale
-            + 1e3 * np.sqrt(self.variance[: len(local.w)])
-            + np.nan_to_num(local.model.width, posinf=0)
-        )
-        solved = (np.abs(changes) < reach[:, None])[strategies].all(axis=0)
+        solved = self._is_bounded(changes)
         if solved.mean() < (1 + level) / 2:
             self.problems.append(_NO_BOUND)
             return
@@ -90,12 +83,19 @@ class Bars:
         self.is_flat = is_flat(local, probes[:, farthest], changes[:, farthest])
         actual, linear = self._propagation.with_quantities(changes), self._propagation.figures(probes)
         square, linear_square = np.mean(actual**2, axis=1), np.mean(linear**2, axis=1)
-        differs = np.mean((actual - linear) ** 2, axis=1) > 0.003 * self.variance
+        differs = np.mean((actual - linear) ** 2, axis=1) > _NONLINEAR_SHARE * self.variance
         # The probes leave out a quantity's own noise, so a figure that has much of it keeps a normal interval.
         is_seen = differs & (linear_square >= 0.5 * self.variance)
         self.variance = np.where(is_seen, square, self.variance + differs * np.maximum(square - linear_square, 0))
         ends = np.quantile(actual, [(1 - level) / 2, (1 + level) / 2], axis=1, method="weibull").T
         self.offsets = np.where(is_seen[:, None], _unbiased(ends, actual.mean(axis=1)), self._normal())
+
+    def _is_bounded(self, changes: Array) -> Mask:
+        """For each column. Only the least damping stops a solution that slides off for ever, and only far away."""
+        local, model = self._local, self._local.model
+        errors = np.sqrt(self.variance[: model.dimension])
+        far = 1e6 * local.scale + 1e3 * errors + np.nan_to_num(model.width, posinf=0)
+        return np.asarray((np.abs(changes) < far[:, None])[: model.coordinates].all(axis=0))
 
     def _widen(self, quadratic: Array) -> None:
         quadratic, before = self._propagation.with_quantities(quadratic), self._normal()
@@ -133,7 +133,9 @@ class Bars:
         # A quantile's level, with its error added, may pass the last sample, though the quantile itself exists.
         for share in (0.85, 0.7, 0.5) if self._fit.root.field.is_kinked else ():
             if (w := solve_with(share * error)) is not None:
-                self.notes.append(f"An interval reaches beyond the range of the samples, so that end is rough. {MORE}")
+                self.notes.append(
+                    f"An interval reaches beyond the range of the samples, so that end is rough. {DRAW_MORE}"
+                )
                 return (w - self._fit.w) / share**2
         return None
 
@@ -145,14 +147,22 @@ class Bars:
         self._stretch(np.vstack([np.zeros_like(points), values - values[:, :1]]) * 1.1, beyond=3)
 
     def _stretch(self, changes: Array, beyond: float) -> None:
-        outside = np.where(
-            (changes < beyond * self.offsets[:, :1]) | (changes > beyond * self.offsets[:, 1:]), changes, 0
-        )
+        """Widens each interval to hold the changes that lie over `beyond` times its reach away."""
+        low, high = np.hsplit(beyond * self.offsets, 2)
+        outside = np.where((changes < low) | (changes > high), changes, 0)
         self.offsets = np.sort(np.hstack([self.offsets, outside]), axis=1)[:, [0, -1]]
         self.variance = np.maximum(self.variance, np.max(outside**2, axis=1) / self._critical**2)
 
 
+def _binds_within_rounding(local: Local, count: int) -> bool:
+    """Without noise, only rounding can put a constraint on the other side."""
+    rounding = 1e-9 * local.scale / local.steps
+    nudges = np.random.default_rng(0).standard_normal((len(rounding), count)) * rounding[:, None]
+    return bool(curvature.crosses_a_corner(local, nudges, 0 * nudges).any())
+
+
 def has_discrete_condition(fit: Fit) -> bool:
+    """Whether an output's condition has an atom near the estimate that is heavier than the sampling error."""
     field = fit.root.field
     if not (conditions := [kink.sharpness for kink in field.model.kinks if kink.is_condition]):
         return False

@@ -9,6 +9,7 @@ from equilib.result import Condition
 
 _LARGEST = 500  # unknowns, for a check that needs eigenvalues
 _ROUNDING = 1e-7
+_ZERO = 100 * _ROUNDING  # a singular value or an eigenvalue up to this size belongs off the tangent space
 
 
 def _inverse_on_tangent(local: Local) -> tuple[Array, Array] | None:
@@ -26,10 +27,9 @@ def _inverse_on_tangent(local: Local) -> tuple[Array, Array] | None:
 def _is_definite(matrix: Array) -> bool:
     """On the tangent space, off which the matrix is zero."""
     symmetric = np.linalg.eigvalsh(matrix + matrix.T) / 2
-    rank = (np.linalg.svd(matrix, compute_uv=False) > 100 * _ROUNDING).sum()
-    return bool(
-        (symmetric > _ROUNDING * max(np.abs(matrix).max(), 1)).sum() >= rank and symmetric[0] > -100 * _ROUNDING
-    )
+    rank = (np.linalg.svd(matrix, compute_uv=False) > _ZERO).sum()
+    positive = (symmetric > _ROUNDING * max(np.abs(matrix).max(), 1)).sum()
+    return bool(positive >= rank and symmetric[0] > -_ZERO)
 
 
 def attracts_gradient_play(local: Local) -> bool:
@@ -38,7 +38,7 @@ def attracts_gradient_play(local: Local) -> bool:
     if scalings is None:
         return True
     values = np.linalg.eigvals(scalings[0])
-    return bool((values.real > 1e-6 * np.abs(values))[np.abs(values) > 100 * _ROUNDING].all())
+    return bool((values.real > 1e-6 * np.abs(values))[np.abs(values) > _ZERO].all())
 
 
 def theorem_conditions(local: Local, *, is_weak: bool) -> dict[str, Condition]:

@@ -12,8 +12,10 @@ from equilib.linearise.field import Field
 from equilib.linearise.local import Local, Move
 from equilib.linearise.system import System
 
-_SMALL = 0.1
+_SMALL = 0.1  # the share of a probe over which a second difference is taken
 _CHORD_STEPS = 12
+_MOST_CHORD_UNKNOWNS = 100
+_ROUGH = 1e-2  # the tolerance of iterative solves for a mere correction
 
 
 def crosses_a_corner(local: Local, probes: Array, moves: Array) -> Mask:
@@ -42,7 +44,7 @@ def second_order(field: Field, local: Local, probes: Array, moves: Array) -> Arr
     up, down = np.hsplit(residuals[:, :-1] - residuals[:, -1:], 2)
     smooth = ~crosses_a_corner(local, _SMALL * probes, _SMALL * moves) & np.isfinite(up + down).all(axis=0)
     bend = np.where(np.abs(up + down) > 1e-14 * local.scale[:, None], up + down, 0)[:, smooth]
-    return -local.system.solve(bend, 1e-2) / (2 * _SMALL**2) if bend.any() else np.zeros((len(moves), 1))
+    return -local.system.solve(bend, _ROUGH) / (2 * _SMALL**2) if bend.any() else np.zeros((len(moves), 1))
 
 
 def bend(field: Field, local: Local, moves: Array) -> Array:
@@ -53,7 +55,7 @@ def bend(field: Field, local: Local, moves: Array) -> Array:
     if not np.isfinite(miss).all():
         return np.full(len(w), np.inf)
     miss = np.where(np.abs(miss) > 1e-13 * (local.scale / local.steps)[:, None], miss, 0)
-    return np.asarray(np.sqrt(np.mean(local.system.response(miss, 1e-2) ** 2, axis=1)))
+    return np.asarray(np.sqrt(np.mean(local.system.response(miss, _ROUGH) ** 2, axis=1)))
 
 
 def resolved(local: Local, probes: Array) -> Array:
@@ -64,7 +66,7 @@ def resolved(local: Local, probes: Array) -> Array:
     x = np.empty_like(probes)
     system, pending = local.system, np.arange(probes.shape[1])
     while len(pending):
-        if len(local.w) <= 100:
+        if len(local.w) <= _MOST_CHORD_UNKNOWNS:
             x[:, pending], done = _by_chord_steps(local, system, probes[:, pending])
             pending = pending[~done]
         if len(pending):
@@ -91,6 +93,7 @@ def _by_chord_steps(local: Local, system: System, probes: Array) -> tuple[Array,
 
 
 def _by_proximal_steps(local: Local) -> Move | None:
+    """Where Newton's method stalls: damped solves, each from the last, until an undamped one succeeds."""
     damping = 1.0
     for _ in range(40):
         if move := local.solve(damping):

@@ -14,6 +14,9 @@ from equilib.sampling.sums import sums_of
 
 _LEAST_FREEDOM = 2.0
 _FEWEST_COSINES = 6
+_WORK = 2e7  # numbers in averaging the other noise out of the rows
+# The chances that a narrow band's power is wrongly found too low, and too high. Missing the latter costs coverage.
+_TOO_LOW, _TOO_HIGH = 0.0005, 0.02
 
 
 def data_error(table: Table, propagation: Propagation) -> ErrorSource:
@@ -50,7 +53,7 @@ def row_means(table: Table, propagation: Propagation, length: int) -> dict[Node,
     fixed = sums.fixed_at(propagation.values)
     # Every row meets the same draws of the other noise, so that those add nothing to the differences between rows.
     others = [node for node in sums.noise if node not in table.columns]
-    repeats = int(np.clip(2e7 / (table.rows * sums.tape.widest), 8, 256)) if others else 1
+    repeats = int(np.clip(_WORK / (table.rows * sums.tape.widest), 8, 256)) if others else 1
     shared = {node: v.swapaxes(-1, -2) for node, v in as_values(model.noise.draw(("rows",), repeats, others)).items()}
     stretch = np.arange(table.rows) * length // table.rows
     stride = max(2**20 // (sums.tape.widest * repeats), 1)
@@ -95,9 +98,10 @@ def _weights(series: Array, cosines: Array) -> tuple[Array, Array]:
     for k, band in enumerate(bands[1:], 1):
         for narrower in bands[:k]:
             ratio = narrower * power[:, narrower - 1] / power[:, band - 1]
-            is_flat &= (chdtri(narrower, 0.9995) < ratio) & (ratio < chdtri(narrower, 0.02))
+            is_flat &= (chdtri(narrower, 1 - _TOO_LOW) < ratio) & (ratio < chdtri(narrower, _TOO_HIGH))
         chosen[is_flat] = band
     # Bias sets in before a test can see it, so a band that the test ended is narrowed again.
     chosen = np.where(is_flat, chosen, np.maximum(chosen // 4, bands[0]))
     weights = flatten * (np.arange(1, length) <= chosen[:, None]) / chosen[:, None]
-    return weights, np.minimum(chosen, length * (1 - rho[:, 0]) / (2 * (1 + rho[:, 0])))
+    effective_length = length * (1 - rho[:, 0]) / (1 + rho[:, 0])
+    return weights, np.minimum(chosen, effective_length / 2)

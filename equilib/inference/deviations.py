@@ -16,7 +16,11 @@ from equilib.sampling.sums import sums_of
 from equilib.solvers.newton import Root
 
 _BUDGET = 3e6  # operations in one round of the search
-_GROUPS = 8
+_GROUPS = 8  # of samples, whose spread gives the standard error of a gain
+_SIGNIFICANT = 3  # standard errors, for a gain to be real
+_FEWEST_CANDIDATES = 16
+_CONSTRAINED_COST = 21  # of a candidate that must be made feasible, over that of one that need not
+_FEASIBLE = 1e-13  # of the reach
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class _Search:
         self.is_bounded = np.isfinite(block.width)
         self.reach = np.where(self.is_bounded, block.width, np.where(size > 0, size, 1.0))
         self.screen = field.sample if player.loss_is_separable else field.sample.subsample(500)
+        self._loss_size = np.zeros(len(self.x))  # at `x`, as last evaluated; it bounds the rounding of a gain
 
     def run(self, rivals: Sequence[Array], sample: Sample | None) -> Deviation:
         if self.player.degree <= 1 or (self.player.degree == 2 and self._is_convex_here()):
@@ -57,17 +62,14 @@ class _Search:
         if self.player.expected_loss is None:
             return self._by_curvature()
         loss = self.player.expected_loss
-        moving = tuple(term for term in loss.terms if term.variables)
-        work = loss.tape.work + (sums_of(moving).tape.work * self.screen.count if moving else 0)
-        is_cheap = len(self.player.region.sets) <= 1 and self.block.proximal.separable
-        most = 1024 if is_cheap and not any(node.op == "call" for node in walk(loss.roots)) else 96
-        count = int(np.clip(_BUDGET / (work * (1 + 20 * bool(self.player.constraints))), 16, most))
+        count = self._affordable(loss)
         others = [self.block.rows(w[self.part])[None] for w in rivals]
         candidates, gains = self._tried(np.concatenate([self._scattered(count), *self._downhill(), *others]))
-        tolerance = 1e-9 * np.median(np.abs(np.nan_to_num(gains, neginf=0)), axis=0) + 2e-14 * self._level
+        typical_change = np.median(np.abs(np.nan_to_num(gains, neginf=0)), axis=0)
+        tolerance = 1e-9 * typical_change + 2e-14 * self._loss_size
         best = _picked(candidates, gains)
         # A second valley may be barely deeper, so close in on the far move that loses least for its length.
-        for radius in (0.2, 0.04, 0.008)[: 3 if count > 16 else 1]:
+        for radius in (0.2, 0.04, 0.008)[: 3 if count > _FEWEST_CANDIDATES else 1]:
             distance = np.abs((candidates - self.x) / self.reach).max(axis=-1)
             far = _picked(candidates, np.where(distance > 0.03, gains / distance**2, -np.inf))
             spread = radius * np.abs((far - self.x) / self.reach).max(axis=-1, keepdims=True) * self.reach
@@ -81,6 +83,15 @@ class _Search:
         moved, member = self.w.copy(), np.argmax(np.where(is_real, gain, -np.inf))
         self.block.rows(moved[self.part])[member] = best[member]
         return Deviation(self.block.name, np.where(is_real, gain, 0.0), is_real, moved)
+
+    def _affordable(self, loss: Expectation) -> int:
+        """How many candidates to try."""
+        moving = tuple(term for term in loss.terms if term.variables)
+        work = loss.tape.work + (sums_of(moving).tape.work * self.screen.count if moving else 0)
+        work *= _CONSTRAINED_COST if self.player.constraints else 1
+        is_cheap = len(self.player.region.sets) <= 1 and self.block.proximal.separable
+        most = 1024 if is_cheap and not any(node.op == "call" for node in walk(loss.roots)) else 96
+        return int(np.clip(_BUDGET / work, _FEWEST_CANDIDATES, most))
 
     def _is_convex_here(self) -> bool:
         return self.local.jacobian.matrix is not None and not self.local.concavity(self.block, self.part).any()
@@ -108,9 +119,8 @@ class _Search:
         basis[self.part] = np.tile(np.eye(size), (members, 1))
         free = local.system.project(basis)[self.part].reshape(members, size, size)
         on_tangent = np.eye(size) - free + free @ local.own_curvature(self.block, self.part) @ free
-        direction = (
-            np.linalg.eigh(np.nan_to_num(on_tangent))[1][..., 0] * self.block.rows(local.steps[self.part]) ** 0.5
-        )
+        least_curved = np.linalg.eigh(np.nan_to_num(on_tangent))[1][..., 0]
+        direction = least_curved * self.block.rows(local.steps[self.part]) ** 0.5
         direction /= np.abs(direction / self.reach).max(axis=-1, keepdims=True)
         return [self.x + np.array([1, -1, 0.2, -0.2, 0.02, -0.02])[:, None, None] * direction]
 
@@ -127,7 +137,7 @@ class _Search:
     def _gains(self, candidates: Array, sample: Sample) -> Array:
         assert self.player.expected_loss
         losses = self._evaluated(self.player.expected_loss, np.concatenate([self.x[None], candidates]), sample)[:, 0]
-        self._level = np.abs(losses[0])
+        self._loss_size = np.abs(losses[0])
         return np.asarray(np.nan_to_num(losses[0] - losses[1:], nan=-np.inf, neginf=-np.inf))
 
     def _tried(self, candidates: Array) -> tuple[Array, Array]:
@@ -140,14 +150,13 @@ class _Search:
                 measured = self._evaluated(violation, candidates, self.field.sample)
                 squares, slope = measured[:, 0, :, None], measured[:, 1:].mT
                 step = np.nan_to_num(2 * squares * slope / np.sum(slope**2, axis=-1, keepdims=True))
-                feasible = (np.abs(step) <= 1e-13 * self.reach).all(axis=-1) & (
-                    (squares[..., 0] == 0) | step.any(axis=-1)
-                )
+                is_stuck = (squares[..., 0] != 0) & ~step.any(axis=-1)  # broken, with no slope to lead back
+                feasible = (np.abs(step) <= _FEASIBLE * self.reach).all(axis=-1) & ~is_stuck
                 if feasible.all():
                     break
                 candidates = region.project(candidates - step, 3)
         if len(region.sets) > 1:
-            feasible &= region.gap(candidates) <= 1e-13 * self.reach.max(axis=-1)
+            feasible &= region.gap(candidates) <= _FEASIBLE * self.reach.max(axis=-1)
         if violation:  # a move within the constraints' own tolerance is no move
             feasible &= np.abs((candidates - self.x) / self.reach).max(axis=-1) > 1e-5
         return candidates, np.where(feasible, self._gains(candidates, self.screen), -np.inf)
@@ -155,12 +164,12 @@ class _Search:
     def _confirmed(self, best: Array, sample: Sample, tolerance: Array) -> tuple[Array, Mask]:
         """On a few samples, and only if the gain survives that, on all of them."""
         groups = [sample.part(*sample.spans[k::_GROUPS]) for k in range(min(_GROUPS, len(sample.spans)))]
-        for parts in ([group.subsample(1000) for group in groups], groups)[self.player.loss_is_separable :]:
+        few = [group.subsample(1000) for group in groups]
+        for parts in (groups,) if self.player.loss_is_separable else (few, groups):
             gains = np.array([self._gains(best[None], part)[0] for part in parts])
             gain = np.average(gains, axis=0, weights=[part.count for part in parts])
-            is_real = ~(gain <= 3 * np.nan_to_num(gains.std(axis=0, ddof=1)) / len(parts) ** 0.5 + tolerance) & (
-                gain > 0
-            )
+            chance = _SIGNIFICANT * np.nan_to_num(gains.std(axis=0, ddof=1)) / len(parts) ** 0.5
+            is_real = (gain > 0) & ~(gain <= chance + tolerance)
             if not is_real.any():
                 break
         return gain, is_real

@@ -6,7 +6,7 @@ import numpy as np
 
 from equilib import limits
 from equilib.contracts import Array, Mask
-from equilib.inference.bars import MORE, Bars
+from equilib.inference.bars import DRAW_MORE, Bars
 from equilib.inference.critical import student_critical
 from equilib.inference.data_error import data_error
 from equilib.inference.propagation import ErrorSource, Propagation, plausible_errors
@@ -16,7 +16,8 @@ from equilib.sampling.sample import Sample, Span
 from equilib.solvers.fit import Fit
 
 _SLOPE_PRECISION = 0.025  # wanted of a standard error, as far as it depends on an estimated Jacobian
-_WEAKLY_IDENTIFIED = 0.25
+# Relative errors in a standard error, from the Jacobian. The first calls for solving again; the second, for giving up.
+_ROUGH_SLOPE, _WEAKLY_IDENTIFIED = 0.15, 0.25
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,18 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
             break
         count = wanted
     slope_error = noisiness / np.sqrt(min(total if model.is_separable else count, fit.sample.information))
-    critical = student_critical(1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12), level)
+    # A standard error with a relative error of e is as uncertain as one with 1 / (2 e**2) degrees of freedom.
+    freedom = 1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12)
+    critical = student_critical(freedom, level)
     bars = Bars(fit, propagation, variance, critical, factor)
     problems = [source.problem for source in sources.values() if source.problem]
     # A density from few samples is rough, but the interval for a quantile, found by solving again, does not need it.
     if slope_error > _WEAKLY_IDENTIFIED * (3 if fit.root.field.is_kinked else 1):
-        problems.append(f"The players' responses are too uncertain to pin the equilibrium down. {MORE}")
+        problems.append(f"The players' responses are too uncertain to pin the equilibrium down. {DRAW_MORE}")
     if not (np.isfinite(variance[: model.dimension]).all() and propagation.local.system.is_exact):
         problems.append("The errors could not be computed: the game is too ill conditioned. Try other units.")
     else:
-        bars.mend(probes, moves, level, has_rough_slope=slope_error > 0.15)
+        bars.mend(probes, moves, level, has_rough_slope=slope_error > _ROUGH_SLOPE)
     return Uncertainty(
         propagation,
         np.sqrt(bars.variance),
@@ -103,9 +106,8 @@ def _slope_noise(fit: Fit, propagation: Propagation, moves: Array, variance: Arr
         part = Sample(model.noise, (Span((*fit.sample.spans[0].stream, "slope", k), 0, size),), fit.sample.workers)
         slopes = replace(propagation.field, sample=part).jacobian(local.w, local.scale, dense=False)
         errors.append(propagation.moved(slopes @ moves - expected)[varying])
-        noisiness = np.sqrt(
-            size * np.quantile(np.var(errors, axis=0).mean(axis=1) * (k + 1) / max(k, 1) / typical, 0.8)
-        )
+        unbiased = np.var(errors, axis=0).mean(axis=1) * (k + 1) / max(k, 1)
+        noisiness = np.sqrt(size * np.quantile(unbiased / typical, 0.8))
         if k >= 3 and noisiness < 0.03 * fit.sample.information**0.5:  # too small for its own error to matter
             break
     return float(np.nan_to_num(noisiness, nan=0.0, posinf=1e6))
@@ -131,11 +133,9 @@ def _covariance(sampling: ErrorSource | None, propagation: Propagation, total: i
     coordinates = propagation.model.coordinates
     if coordinates > limits.DENSE_COORDINATES:
         return None
-    root = (
-        propagation.moved(sampling.independent)[:coordinates]
-        if sampling and sampling.independent is not None
-        else np.zeros((coordinates, 1))
-    )
+    if not sampling or sampling.independent is None:
+        return np.zeros((coordinates, coordinates))
+    root = propagation.moved(sampling.independent)[:coordinates]
     return total * root @ root.T
 
 
@@ -148,5 +148,6 @@ def _is_too_rough(fit: Fit, propagation: Propagation, variance: Array) -> bool:
     distance, errors = fit.root.w - fit.anchor, np.sqrt(variance[varying])
     disagreement = propagation.local.jacobian @ distance - fit.root.local.jacobian @ distance
     doubt = propagation.moved(disagreement[:, None])[varying, 0] / errors
-    allowed = (8 if fit.method == "sfb" else 0.5) + np.sqrt(2 * np.log(len(errors)))
+    largest_by_chance = np.sqrt(2 * np.log(len(errors)))  # of so many standard normals
+    allowed = (8 if fit.method == "sfb" else 0.5) + largest_by_chance
     return bool(np.sqrt(np.mean(doubt**2)) > 0.3 or (np.abs(distance[varying]) > allowed * errors).any())

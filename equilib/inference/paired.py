@@ -51,9 +51,8 @@ class Side:
 
     def variance(self, source: str = "") -> Array:
         """To first order, from the sources of error whose names begin so."""
-        named = (
-            found.variance[self.rows] for name, found in self.uncertainty.sources.items() if name.startswith(source)
-        )
+        sources = self.uncertainty.sources
+        named = (found.variance[self.rows] for name, found in sources.items() if name.startswith(source))
         return sum(named, np.zeros(len(self.rows)))
 
     def estimated(self, name: str) -> tuple[Array, Array] | None:
@@ -163,8 +162,9 @@ def _sampling(first: Side, second: Side) -> tuple[Array, Array, Mask]:
         powers += [np.sum(errors**power, axis=-1) for power in (1, 2, 4)]
     sums, squares, fourths = powers
     *own, variance = np.maximum(squares - sums**2 / count, 0) / (count - 1) * spans[0].stop / total
-    freedom = np.clip(2 / np.maximum(np.nan_to_num(fourths[2] / squares[2] ** 2) - 1 / count, 1e-12), 2, count - 1)
-    least = max(0.9 - 4 * np.sqrt(2 / count), 0.25)
+    relative_variance = np.nan_to_num(fourths[2] / squares[2] ** 2) - 1 / count  # of the estimated variance
+    freedom = np.clip(2 / np.maximum(relative_variance, 1e-12), 2, count - 1)
+    least = max(0.9 - 4 * np.sqrt(2 / count), 0.25)  # a variance from these batches is off by about sqrt(2 / count)
     short = [seen < least * side.variance("sampling") for side, seen in zip(sides, own, strict=True)]
     return variance, freedom, short[0] | short[1] | (second.fit.sample.count != total)
 

@@ -16,7 +16,7 @@ from equilib.solvers.fit import Fit
 
 _MOST_SAMPLES = 50_000_000
 _PRECISION = 0.05  # wanted of each variance
-_KEPT_COLUMNS = 40
+_KEPT_COLUMNS = 40  # of errors in the operator, which stand for its covariance in a large game
 
 
 def _even_powers(deviation: Array) -> Array:
@@ -68,44 +68,60 @@ class _Powers:
         return np.maximum(self.second - self.first**2 / self.count, 0) / (self.count - 1)
 
     @property
+    def covariance(self) -> Array:
+        """Of the operator, in a dense game."""
+        products, sums = self.operator[:-1, :-1], self.operator[:-1, -1]
+        covariance = (products - np.outer(sums, sums) / self.count) / (self.count - 1)
+        np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0))
+        return np.asarray(covariance)
+
+    @property
     def imprecision(self) -> Array:
         """The relative standard error of each variance."""
         return np.sqrt(np.maximum(np.nan_to_num(self.fourth / self.second**2) - 1 / self.count, 1e-12))
 
 
 def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
-    """From a subsample, which grows while it is too imprecise or has missed variance that all the samples show."""
-    total, dense = fit.sample.count, propagation.is_dense
-    if dense:
-        batch, count = 1, min(total, int(np.clip(max(total / 50, 5e4 / propagation.size), 4000, 20_000)))
-        while True:
-            powers = _each_sample(fit, propagation, count)
-            shortfall = np.max(powers.imprecision[propagation.varying(powers.variance)], initial=0) / _PRECISION
-            wanted = count * max(2 * shortfall**2 if shortfall > 1 else 1, 6 * _missed_variance(fit, powers, 1))
-            if (wanted := int(min(wanted, total, _MOST_SAMPLES))) <= count:
-                break
-            count = wanted
+    total = fit.sample.count
+    if propagation.is_dense:
+        powers, batch = _over_enough_samples(fit, propagation), 1
+        factor = square_root(np.nan_to_num(powers.covariance) / total)
     else:
-        columns = min(int(np.clip(total / 200, 128, 1000)), total)
-        powers = _batch_means(fit, propagation, columns, batch := min(total // columns, 8))
-        if _missed_variance(fit, powers, batch):
-            powers = _batch_means(fit, propagation, columns, batch := total // columns)
-    if dense:
-        products, sums = powers.operator[:-1, :-1], powers.operator[:-1, -1]
-        covariance = (products - np.outer(sums, sums) / powers.count) / (powers.count - 1)
-        np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0))
-        factor = square_root(np.nan_to_num(covariance) / total)
-    else:
+        powers, batch = _over_enough_batches(fit, propagation)
         factor = powers.operator * np.sqrt(batch / total / powers.operator.shape[1])
     freedom = np.minimum(2 / powers.imprecision**2, powers.count - 1)
     unseen = _unseen_events(propagation, total)
-    too_heavy = (powers.largest > max(0.3, 40 / powers.count) * powers.second) & (unseen == 0)
-    too_heavy &= (np.arange(propagation.size) >= propagation.model.dimension) & (
-        propagation.without_rounding(powers.variance) > 0
-    )
+    rests_on_one_sample = powers.largest > max(0.3, 40 / powers.count) * powers.second
+    is_quantity = np.arange(propagation.size) >= propagation.model.dimension
+    varies = propagation.without_rounding(powers.variance) > 0
+    too_heavy = rests_on_one_sample & is_quantity & varies & (unseen == 0)
     variance, problem = powers.variance * batch / total + unseen, _heavy_tails(propagation, powers)
-    source = ErrorSource(variance, freedom, factor, problem, too_heavy, factor)
+    source = ErrorSource(variance, freedom, factor, problem, too_heavy, independent=factor)
     return _between_scrambles(fit, propagation, source) if isinstance(fit.sample.noise, SobolNoise) else source
+
+
+def _over_enough_samples(fit: Fit, propagation: Propagation) -> _Powers:
+    """From a subsample, which grows while it is too imprecise or has missed variance that all the samples show."""
+    total = fit.sample.count
+    count = min(total, int(np.clip(max(total / 50, 5e4 / propagation.size), 4000, 20_000)))
+    while True:
+        powers = _each_sample(fit, propagation, count)
+        shortfall = np.max(powers.imprecision[propagation.varying(powers.variance)], initial=0) / _PRECISION
+        growth = max(2 * shortfall**2 if shortfall > 1 else 1, 6 if _missed_variance(fit, powers, 1) else 1)
+        if (wanted := int(min(count * growth, total, _MOST_SAMPLES))) <= count:
+            return powers
+        count = wanted
+
+
+def _over_enough_batches(fit: Fit, propagation: Propagation) -> tuple[_Powers, int]:
+    """With the size of a batch. Small ones serve, unless they miss variance that all the samples show."""
+    total = fit.sample.count
+    columns = min(int(np.clip(total / 200, 128, 1000)), total)
+    small, large = min(total // columns, 8), total // columns
+    powers = _batch_means(fit, propagation, columns, small)
+    if _missed_variance(fit, powers, small):
+        return _batch_means(fit, propagation, columns, large), large
+    return powers, small
 
 
 def _unseen_events(propagation: Propagation, total: int) -> Array:
@@ -133,9 +149,8 @@ def _between_scrambles(fit: Fit, propagation: Propagation, independent: ErrorSou
     operator, own = propagation.direct(deviations)
     variance = np.sum(propagation.figures(operator, own) ** 2, axis=1)
     # A staircase can give every scramble the very same count, and its solution is found only so finely.
-    is_staircase = bool(propagation.field.is_kinked or propagation.model.kinks) | (
-        variance < 1e-18 * independent.variance
-    )
+    all_agree = variance < 1e-18 * independent.variance
+    is_staircase = all_agree | bool(propagation.field.is_kinked or propagation.model.kinks)
     variance += is_staircase * independent.variance * max(1 / scrambles[0].count, 1e-3)
     return replace(independent, variance=variance, freedom=np.full(len(variance), count - 1), factor=operator)
 

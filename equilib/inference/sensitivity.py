@@ -71,9 +71,8 @@ class _Nearby:
         return None
 
     def derivative(self, direction: Array) -> Array:
-        size = (
-            np.abs(self.value[direction != 0]).max() or np.abs(self.value[np.isfinite(self.value)]).max(initial=0) or 1
-        )
+        largest_finite = np.abs(self.value[np.isfinite(self.value)]).max(initial=0)
+        size = np.abs(self.value[direction != 0]).max() or largest_finite or 1
         if not np.isfinite(size):
             return np.zeros(self.propagation.size)
         step = self._step(direction * size / np.abs(direction).max()) * size / np.abs(direction).max()
@@ -88,16 +87,11 @@ class _Nearby:
     def _step(self, change: Array) -> float:
         """The share of `change` to difference over: within a sharp ramp, but across many steps of a staircase."""
         step = 1e-2
-        for _ in range(8 * self.is_staircase):
+        for _ in range(8 if self.is_staircase else 0):
             if not (other := self.at(step * change) or self.at(-step * change)):
                 step /= 10
                 continue
-            before, after = (f.sample.moments(f.model.terms, f.values(self.fit.w)).values() for f in (self.base, other))
-            pairs = zip(before, after, strict=False)
-            shifts = (
-                np.abs(b[0] - a[0]) / np.sqrt(np.abs(a[1] - a[0] ** 2) + np.abs(b[1] - b[0] ** 2)) for a, b in pairs
-            )
-            if not (shift := max((np.nan_to_num(shift, posinf=0).max() for shift in shifts), default=0)):
+            if not (shift := _largest_shift(self.base, other, self.fit.w)):
                 break
             if shift < 0.04:
                 return step
@@ -118,6 +112,16 @@ class _Nearby:
         if not field or not (root := find_root(field, field.model.nearest(w), tolerance=1e-6, most_steps=20)).converged:
             return np.zeros(self.propagation.size)
         return np.concatenate([root.w - w, self._quantities(field, root.w) - self._quantities(self.base, w)])
+
+
+def _largest_shift(first: Field, second: Field, w: Array) -> float:
+    """How far apart the two fields' means of a term are at most, in units of their joint spread."""
+    before, after = (one.sample.moments(one.model.terms, one.values(w)).values() for one in (first, second))
+    shifts = (
+        np.abs(other_mean - mean) / np.sqrt(np.abs(square - mean**2) + np.abs(other_square - other_mean**2))
+        for (mean, square), (other_mean, other_square) in zip(before, after, strict=False)
+    )
+    return float(max((np.nan_to_num(shift, posinf=0).max() for shift in shifts), default=0))
 
 
 def sensitivity(name: str, fit: Fit, propagation: Propagation) -> Array:
@@ -169,7 +173,6 @@ def _by_noise(propagation: Propagation) -> dict[str, Array]:
     for _, batch in per_sample(model.terms, propagation.values, propagation.field.sample, propagation.size):
         for name, terms in groups.items():
             deviations = {term: (batch[term] - centers[term]) * (term in terms) for term in model.terms}
-            totals[name] += np.sum(propagation.moved(propagation.direct(deviations)[0]) ** 2, axis=1)[
-                : model.coordinates
-            ]
+            operator, _ = propagation.direct(deviations)
+            totals[name] += np.sum(propagation.moved(operator)[: model.coordinates] ** 2, axis=1)
     return totals
