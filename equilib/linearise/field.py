@@ -13,7 +13,8 @@ from equilib.model import Model
 from equilib.sampling.expectation import Expectation, per_sample
 from equilib.sampling.sample import Sample
 
-_FEW = 8
+_FEW = 8  # samples
+_MOST_DENSE_NUMBERS = 2**24
 _DIFFERENCE = 1e-5  # of a coordinate's scale, for the derivative of a smooth plugin
 
 
@@ -73,18 +74,19 @@ class Field:
             reach = np.abs(v / widths).max(axis=0)
             return change(model.values(v), 1 / np.where(reach > 0, reach, 1.0)[None, :, None])
 
-        dense = dense and is_dense(model) and of.size * model.dimension <= 2**24
+        dense = dense and is_dense(model) and of.size * model.dimension <= _MOST_DENSE_NUMBERS
         return Jacobian(apply, model.dimension, max(linear.widest, model.dimension), dense=dense)
 
     def adapted(self, w: Array, scale: Array, slack: float = 1.0) -> "Field":
         """With kinks smoothed to suit `w`. A width within a factor `slack` of the right one is kept."""
-        changes: dict[str, object] = {}
+        field = self
         if self.model.kinks:
             wanted = {node: window.sharpness for node, window in windows(self.model, self.sample, w).items()}
-            changes["sharpness"] = {node: _kept(self.sharpness.get(node), new, slack) for node, new in wanted.items()}
+            sharpness = {node: _kept(self.sharpness.get(node), new, slack) for node, new in wanted.items()}
+            field = replace(field, sharpness=sharpness)
         if self.secants is not None and not self.plane:
-            changes["secants"] = _kept(self.secants, self._secant_widths(w, scale), slack)
-        return replace(self, **changes) if changes else self  # type: ignore[arg-type]
+            field = replace(field, secants=_kept(self.secants, self._secant_widths(w, scale), slack))
+        return field
 
     def spread(self, w: Array) -> Array:
         """The mean absolute deviation of one sample's operator."""
@@ -94,7 +96,7 @@ class Field:
         means, respond = few.means(operator.terms, values), operator.response.at(values, few)
         batches = per_sample(operator.terms, values, few)
         deviations = ({term: batch[term] - means[term] for term in means} for _, batch in batches)
-        return np.sum([np.abs(respond(batch)).sum(axis=1) for batch in deviations], axis=0) / few.count  # type: ignore[no-any-return]
+        return np.asarray(np.sum([np.abs(respond(batch)).sum(axis=1) for batch in deviations], axis=0) / few.count)
 
     def _secant_widths(self, w: Array, scale: Array) -> Array:
         """Wide enough to move a coordinate's own operator by a quarter of its spread."""

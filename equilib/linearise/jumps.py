@@ -5,7 +5,7 @@ import numpy as np
 from equilib.contracts import Array
 from equilib.linearise.field import Field
 
-_CUTS = 8
+_CUTS = 8  # pieces of the line, the most unusual of which is cut again
 _ZOOMS = 8
 _NEGLIGIBLE = 1e-7
 

@@ -10,6 +10,7 @@ from equilib.model import Model
 from equilib.model.proximal import Proximal
 
 _SAMPLED_DIAGONALS = 4
+_NORM_PROBES = 8  # vectors of random signs, whose products estimate the norms of rows
 
 
 def steps_and_scale(model: Model, w: Array, value: Array, jacobian: Jacobian) -> tuple[Array, Array, Array]:
@@ -72,12 +73,12 @@ def _diagonal(model: Model, jacobian: Jacobian, size: Array) -> Array:
     rng = np.random.default_rng(0)
     for _, _, part in model.player_parts:
         count = part.stop - part.start
-        probes = np.zeros((model.dimension, 8 + _SAMPLED_DIAGONALS))
+        probes = np.zeros((model.dimension, _NORM_PROBES + _SAMPLED_DIAGONALS))
         chosen, columns = part.start + rng.integers(count, size=_SAMPLED_DIAGONALS), np.arange(-_SAMPLED_DIAGONALS, 0)
-        probes[part, :8] = rng.choice([-1.0, 1.0], (count, 8))
+        probes[part, :_NORM_PROBES] = rng.choice([-1.0, 1.0], (count, _NORM_PROBES))
         probes[chosen, columns] = 1
         products = jacobian @ (probes * size[part].mean())
-        norms = np.sqrt(np.mean(products[:, :8] ** 2, axis=1))
+        norms = np.sqrt(np.mean(products[:, :_NORM_PROBES] ** 2, axis=1))
         ratios = products[chosen, columns] / np.where(norms[chosen] > 0, norms[chosen], 1)
         typical = np.exp(np.log(norms[part][norms[part] > 0]).mean()) if norms[part].any() else 1.0
         # The norms are noisy, so only those that are far from typical are believed.

@@ -36,27 +36,25 @@ def unsmoothed(model: Model) -> dict[Node, Array]:
 
 def windows(model: Model, sample: Sample, w: Array) -> dict[Node, Window]:
     found: dict[Node, Window] = {}
-    nudges = (
-        0.05
-        * np.maximum(np.abs(w), model.floor * np.where(np.isfinite(model.width), 1e6, 1e3))
-        * np.random.default_rng(0).uniform(0.5, 1.5, (2, len(w)))
-    )
+    size = np.maximum(np.abs(w), model.floor * np.where(np.isfinite(model.width), 1e6, 1e3))
+    nudges = 0.05 * size * np.random.default_rng(0).uniform(0.5, 1.5, (2, len(w)))
     nudges[1, ::2] *= -1
     first = sample.subsample(8)
     for kink in model.kinks:
         tape = Tape([kink.gap])
         few = sample.subsample(int(np.clip(_MOST_NUMBERS // tape.widest, 200, _MOST_SAMPLES)))
         gaps = _gaps(model, tape, kink.gap, few, w)
-        width, *others = _half_widths(gaps, few.count / sample.count)
+        width, atom, is_continuous, has_hole = _half_widths(gaps, few.count / sample.count)
         # Noise may leave a gap alone, as sunshine does at night. Its kink is then an atom, in play when it is near.
         here, *nudged = (_gaps(model, tape, kink.gap, first, w + nudge) for nudge in (0, *nudges))
         if (is_fixed := np.ptp(gaps, axis=1) <= 1e-3 * np.ptp(nudged, axis=2).max(axis=0)).any():
             reach = np.abs(np.array(nudged) - here).max(axis=(0, 2))
             is_near = is_fixed & (np.abs(gaps[:, 0]) < reach)
-            width, others[0] = np.where(is_near, 2 * reach, width), np.where(is_near, 1, others[0])
-            others[1] = others[1] & ~is_near
+            width, atom = np.where(is_near, 2 * reach, width), np.where(is_near, 1, atom)
+            is_continuous = is_continuous & ~is_near
         sharpness = np.where(width > 0, 1 / width, UNSMOOTHED)
-        found[kink.sharpness] = Window(*(a.reshape(*kink.gap.layout, 1, 1) for a in (sharpness, *others)))
+        flat = (sharpness, atom, is_continuous, has_hole)
+        found[kink.sharpness] = Window(*(array.reshape(*kink.gap.layout, 1, 1) for array in flat))
     return found
 
 
@@ -96,8 +94,10 @@ def _half_widths(gaps: Array, share_seen: float) -> list[NDArray[Any]]:
     inside = np.abs(gaps) <= width[:, None]
     touching = (gaps[:, 1:] > -width[:, None]) & (gaps[:, :-1] < width[:, None])
     longest = np.max(spacing[:, 1:] * touching, axis=1, initial=0)
+    # Of n evenly scattered gaps, the longest spacing is about log(n) times the mean one.
     has_hole = longest * (inside & is_new).sum(axis=1) > 2 * width * (20 + np.log(gaps.size))
-    return [width, (ties * inside).max(axis=1) / count, (distinct > 20) & (repeats < 1.2), has_hole & (width > 0)]
+    atom, is_continuous = (ties * inside).max(axis=1) / count, (distinct > 20) & (repeats < 1.2)
+    return [width, atom, is_continuous, has_hole & (width > 0)]
 
 
 def _even_window(distances: Array, neighbours: Indices) -> Array:

@@ -12,7 +12,7 @@ from equilib.model.inclusion import own_steps
 # Always added, so that dependent constraints and flat directions leave the matrix invertible.
 LEAST_DAMPING = 1e-10
 
-SMALL = 40  # unknowns, up to which a solve needs no SciPy
+MOST_WITHOUT_SCIPY = 40  # unknowns
 _FACTORISED_FIRST = 400  # above this dimension a few products are tried before a factorisation
 _MOST_ITERATED_COLUMNS = 32  # more right-hand sides repay a factorisation at any dimension
 _MOST_PRODUCTS = 10_000
@@ -21,7 +21,7 @@ _KRYLOV_NUMBERS = 2**18
 
 def _solver(matrix: Array) -> Callable[[Array], Array]:
     """A singular matrix gives a solution that is not finite."""
-    if len(matrix) <= SMALL:  # factorising it every time costs less than importing SciPy
+    if len(matrix) <= MOST_WITHOUT_SCIPY:  # factorising it every time costs less than importing SciPy
 
         def solve(rhs: Array) -> Array:
             try:

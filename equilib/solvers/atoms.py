@@ -74,7 +74,8 @@ def _narrowest(start: Root, sample: Sample) -> tuple[dict[Node, Array], dict[Nod
     A ramp over continuous noise must keep enough samples: few to leave no bias, and many to show their density.
     """
     near, tall = windows(start.field.model, start.field.sample, start.w), atoms_at(start, sample)
-    unbiased, dense = min(2 / sample.information**0.5, 1), min((start.field.sample.count / sample.count) ** 0.2, 1)
+    unbiased = min(2 / sample.information**0.5, 1)
+    dense = min((start.field.sample.count / sample.count) ** 0.2, 1)  # a density's best window shrinks as n**-0.2
     for_value, for_slope = {}, {}
     for node, window in near.items():
         in_play = start.field.sharpness[node] < UNSMOOTHED
@@ -98,12 +99,14 @@ def _sharpened(field: Field, w: Array, narrowest: dict[Node, Array]) -> tuple[Ar
         narrower = max(width * ratio, end)
         # While the same steps are in play, the solution is linear in the width.
         guess = field.model.nearest(root.w + slope * (narrower - width))
-        found = find_root(at(narrower), guess, tolerance=1e-5 * narrower, most_steps=15 if ratio < 0.9 else 100)
-        if not found.converged and ratio < 0.9:
+        is_bold = ratio < 0.9  # so that a failure can be met by narrowing less
+        found = find_root(at(narrower), guess, tolerance=1e-5 * narrower, most_steps=15 if is_bold else 100)
+        if not found.converged and is_bold:
             ratio = ratio**0.3
             continue
         missed, moved = (np.abs((found.w - point) / root.local.scale).max() for point in (guess, root.w))
         slope = (found.w - root.w) / (narrower - width)
         root, width = found, narrower
-        ratio = max(ratio**2, 0.01) if missed <= 0.02 * moved else min(ratio**0.7, 0.5)
+        guessed_well = missed <= 0.02 * moved
+        ratio = max(ratio**2, 0.01) if guessed_well else min(ratio**0.7, 0.5)
     return field.model.nearest(root.w - slope * width), root

@@ -10,6 +10,7 @@ from equilib.linearise.local import Local, linearise
 from equilib.solvers.newton import Ending, Root
 
 _MOST_STEPS = 400
+_GROWTH = 1.3  # of a step whose sign holds
 
 
 def bisected(field: Field, start: Local, tolerance: float) -> Array | None:
@@ -20,7 +21,8 @@ def bisected(field: Field, start: Local, tolerance: float) -> Array | None:
     for _ in range(_MOST_STEPS):
         residual = w - model.proximal(w - steps * field(w), steps)
         agreement, signs = signs * np.sign(residual), np.sign(residual)
-        lengths = np.maximum(lengths * np.where(agreement > 0, 1.3, np.where(agreement < 0, 0.5, 1.0)), fine / 2)
+        factors = np.select([agreement > 0, agreement < 0], [_GROWTH, 0.5], 1.0)
+        lengths = np.maximum(lengths * factors, fine / 2)
         signs[agreement < 0] = 0
         if ((lengths <= fine) | (np.abs(residual) <= 1e-4 * fine)).all():
             return w
@@ -45,6 +47,6 @@ def _jumps_are_aligned(local: Local) -> bool:
     coupling = np.abs(local.jacobian.matrix * local.steps[:, None])
     np.fill_diagonal(coupling, 0)
     # On a step the operator is far from zero, yet a tiny move would change it by more than that.
-    on_step = np.abs(local.value) * local.steps > 1e-9 * local.scale
-    on_step &= np.abs(local.value) * local.steps < 1e-3 * local.scale
+    push = np.abs(local.value) * local.steps
+    on_step = (push > 1e-9 * local.scale) & (push < 1e-3 * local.scale)
     return not ((coupling * coupling.T)[np.ix_(on_step, on_step)] > 0.2).any()

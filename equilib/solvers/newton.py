@@ -15,6 +15,11 @@ from equilib.linearise.system import LEAST_DAMPING
 _MOST_DAMPING = 1e16
 _RUNAWAY = 1e30
 _MANY_UNKNOWNS = 10
+_CONTRACTS = 0.6  # a step is accepted if the next would be under this share of it
+_EXPLORING_STEPS = 60  # after which the smoothing of kinks is left alone, so that the root stops moving
+# Sizes in units of the scale.
+_EXACT = 2e-15  # of a residual
+_ROUNDING, _KINKED_ROUNDING = 3e-6, 1e-11  # of a step that may be failing through rounding error alone
 
 
 class Ending(Enum):
@@ -50,21 +55,21 @@ def find_root(
     value, local = field(w), None
     if not np.isfinite(value).all():
         return Root(w, field, Ending.NOT_FINITE, None)
-    damper, previous, stagnant = _Damper(len(w)), np.inf, 0
+    damper, last_size, stagnant = _Damper(len(w)), np.inf, 0
     is_costly = not (field.model.is_separable or field.is_kinked)
     for count in range(most_steps):
         scale = local.scale if local else np.maximum(np.abs(w), field.model.typical_size)
-        if explore and count < 60 and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
+        if explore and count < _EXPLORING_STEPS and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
             field, value = adapted, adapted(w)
         # Near the root, a Jacobian that costs passes over the sample and has just predicted well is kept.
-        if local and is_costly and damper.contraction < 0.01 and previous < 0.03:
+        if local and is_costly and damper.contraction < 0.01 and last_size < 0.03:
             local = replace(local, w=w, value=value)
         else:
             local = linearise(field, w, value, scale)
-        if _size(local.residual, local) < 2e-15:
+        if _size(local.residual, local) < _EXACT:
             return Root(w, field, Ending.CONVERGED, local)
         mirror = _concavity(local) if descend else np.zeros(len(w))
-        is_promising = damper.level < 0.05 or count % 3 == 0 or previous < 0.1
+        is_promising = damper.level < 0.05 or count % 3 == 0 or last_size < 0.1
         for damping in damper.trials(local, undamped_first=is_promising):
             if not (move := local.solve(damping + mirror)):
                 continue
@@ -75,7 +80,7 @@ def find_root(
             )
             if (damping + mirror == LEAST_DAMPING).all() and np.isfinite(value).all():
                 # Tiny steps that keep failing to help are rounding error.
-                stagnant += not is_good and size < (1e-11 if field.is_kinked else 3e-6)
+                stagnant += not is_good and size < (_KINKED_ROUNDING if field.is_kinked else _ROUNDING)
                 is_sure = is_good and damper.contraction < 0.05
                 if stagnant > 3 or _is_final(field, local, move, tolerance if is_sure else 1e-13):
                     return Root(move.w, field, Ending.CONVERGED, local)
@@ -83,8 +88,9 @@ def find_root(
                 break
         else:
             return Root(w, field, Ending.STALLED, local)
-        descend = descend and not (size < 1e-3 and damping.max() < 1)
-        w, previous = move.w, size
+        if size < 1e-3 and damping.max() < 1:  # near a root, a mirrored curvature would only slow the last steps
+            descend = False
+        w, last_size = move.w, size
         if np.abs(w).max() > bound:
             return Root(w, field, Ending.RUNAWAY, local)
     return Root(w, field, Ending.STALLED, local)
@@ -117,14 +123,15 @@ class _Damper:
         step = np.abs(move.w - local.w)
         weights = 1 / (local.scale + step)
         self.contraction = contraction = float(np.linalg.norm(next_step * weights) / np.linalg.norm(step * weights))
-        misled = (np.abs(next_step) > 0.6 * step) & (step * weights > 0.01 * (step * weights).max())
-        if contraction < 0.6:
+        has_moved = step * weights > 0.01 * (step * weights).max()
+        misled = has_moved & (np.abs(next_step) > _CONTRACTS * step)
+        if contraction < _CONTRACTS:
             self._radius = np.where(misled, self._radius, 2 * self._radius)
             if self._is_damped:
                 self.level = max(self.level / (10 if contraction < 0.1 else 3), 10 * LEAST_DAMPING)
         elif self._is_damped and len(step) >= _MANY_UNKNOWNS and 0 < misled.mean() < 0.7:
             self._radius, self._blames_few = np.where(misled, step / 3, self._radius), True
-        return bool(contraction < 0.6)
+        return bool(contraction < _CONTRACTS)
 
 
 def _size(change: Array, local: Local) -> float:

@@ -61,11 +61,7 @@ def scattered_starts(field: Field, near: Array, seed: int) -> Iterator[Array]:
     model, rng = field.model, np.random.default_rng(seed)
     for count in itertools.count():
         outside, start = model.start.copy(), model.start.copy()
-        # Two starts put everyone high and everyone low, where coordination games differ most. Then vertices, faces
-        # and inner points take turns, for an equilibrium that repels is found only from near it.
-        stretch, shrink = (
-            (1, 0.9) if count < 2 else ((20, 1), (0.7, 1), (0.2, 1), (1, rng.uniform(0.5, 1)))[count % 4 - 2]
-        )
+        stretch, shrink = _placement(count, rng)
         for player, block, part in model.player_parts:
             inside = player.region.inside
             size = np.maximum(np.abs(block.rows(near[part])), np.abs(inside)) * 2.0 ** (1 + count // 2 % 3)
@@ -75,6 +71,18 @@ def scattered_starts(field: Field, near: Array, seed: int) -> Iterator[Array]:
             shrunk = inside + shrink * (player.region.project(far, 30) - inside)
             outside[part], start[part] = far.ravel(), player.region.project(shrunk, 30).ravel()
         yield _settled_on_face(field, start, outside) if shrink == 1 else start
+
+
+def _placement(count: int, rng: np.random.Generator) -> tuple[float, float]:
+    """How far out to aim, in half widths of the set, and what share of the way to go once that is projected.
+
+    Two starts put everyone high and everyone low, where coordination games differ most. Then vertices, faces and
+    inner points take turns, for an equilibrium that repels is found only from near it.
+    """
+    if count < 2:
+        return 1, 0.9
+    vertex, small_face, large_face, inner = (20, 1), (0.7, 1), (0.2, 1), (1, rng.uniform(0.5, 1))
+    return (vertex, small_face, large_face, inner)[(count - 2) % 4]
 
 
 def _settled_on_face(field: Field, start: Array, outside: Array) -> Array:

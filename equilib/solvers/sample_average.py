@@ -39,7 +39,7 @@ def _passes(root: Root, sample: Sample, on_progress: Callable[[int], None]) -> I
     """The fit after each pass, and whether it has settled. Ends early if the passes do not contract."""
     assert root.local
     field, model, local, w = root.field, root.field.model, root.local, root.w
-    is_staircase = field.is_kinked
+    is_staircase, is_exact = field.is_kinked, not any(term.variables for term in model.terms)
     sizes: list[float] = []
     for _ in range(_MOST_PASSES):
         moments = replace(sample, on_progress=on_progress).moments(model.terms, Field(model, sample).values(w))
@@ -55,8 +55,7 @@ def _passes(root: Root, sample: Sample, on_progress: Callable[[int], None]) -> I
         error = sizes[0] * min(field.sample.count / sample.count, 1) ** 0.5
         contracts = len(sizes) < 3 or sizes[-1] < 0.5 * sizes[-2]
         small = sizes[-1] <= max((0.02 if is_staircase else 1e-4) * error, 1e-12)
-        exact = not any(term.variables for term in model.terms)
-        settled = root.converged and (exact or small or (is_staircase and not contracts))
+        settled = root.converged and (is_exact or small or (is_staircase and not contracts))
         yield Fit("saa", root, sample, moments, w), settled
         if not (root.converged and contracts):
             return

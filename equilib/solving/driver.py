@@ -18,7 +18,7 @@ from equilib.game import Game
 from equilib.inference.conditions import attracts_gradient_play
 from equilib.inference.sensitivity import entries_of
 from equilib.linearise.field import Field
-from equilib.linearise.system import SMALL
+from equilib.linearise.system import MOST_WITHOUT_SCIPY
 from equilib.longrun import long_run
 from equilib.model import Model, build_model
 from equilib.options import Options
@@ -55,7 +55,7 @@ def checked_model(game: Game) -> Model:
 @lru_cache(maxsize=4)
 def _checked_model(game: Game, contents: bytes) -> Model:
     model = build_model(game)
-    if model.dimension > SMALL:
+    if model.dimension > MOST_WITHOUT_SCIPY:
         import_module("scipy.linalg")  # now, so that `working` holds its BLAS to one thread too
     with located(file=game.file), working(threads=1):
         refuse_if_empty(model)
