@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.inference.bars import has_discrete_condition
 from equilib.inference.conditions import theorem_conditions
 from equilib.inference.intervals import Uncertainty
@@ -35,30 +35,20 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     model, errors = fit.root.field.model, verdict.uncertainty
     strategies = slice(model.coordinates)
     figures = np.concatenate([fit.w, _quantities(fit)])
-    if errors:  # an unknown that constraints hold at zero is shown there, not at the rounding error
-        unknowns, scale = figures[: model.dimension], errors.propagation.local.scale
-        unknowns[(np.abs(unknowns) < 1e-13 * scale) & (errors.standard_error[: model.dimension] == 0)] = 0
     standard_error, interval = np.full(len(figures), np.nan), np.full((len(figures), 2), np.nan)
-    if errors:
-        standard_error = errors.standard_error
-        notes = [*errors.notes, *notes]
-        if verdict.status == "ok":
-            interval = figures[:, None] + errors.offsets
-            if not model.standard_errors:  # an estimated parameter may itself be a bound
-                _clip_to_sets(model, interval)
     conditions = {}
     if errors:
+        _zero_rounding(figures[: model.dimension], errors)
         conditions = theorem_conditions(errors.propagation.local, is_weak=errors.is_weak)
         conditions["unique"] = _uniqueness(len(others), options.starts or 1)
-        lacking = ~np.isfinite(figures) | (False if errors.too_heavy is None else errors.too_heavy)
-        if not conditions["independent_gradients"].holds:
-            local = errors.propagation.local
-            lacking[model.coordinates : model.dimension] |= null_part(local, local.system.v)[model.coordinates :] != 0
-        standard_error, interval[lacking] = np.where(lacking, np.nan, standard_error), np.nan
-        notes = notes + [
-            _why_lacking(quantity, figures[part]) for quantity, part in _places(model) if lacking[part].any()
-        ]
-    is_equilibrium = verdict.status in ("ok", "not_isolated")
+        lacking = _lacking_errors(figures, errors, conditions)
+        standard_error = np.where(lacking, np.nan, errors.standard_error)
+        if verdict.status == "ok":
+            interval = _intervals(figures, errors)
+            interval[lacking] = np.nan
+        excuses = [_why_lacking(quantity, figures[part]) for quantity, part in _places(model) if lacking[part].any()]
+        notes = [*errors.notes, *notes, *excuses]
+    equilibria = [figures, *others] if verdict.status in ("ok", "not_isolated") else others
     shapes = {player.chooser.name: (player.chooser.count,) if player.chooser.count else () for player in model.players}
     local = errors.propagation.local if errors else fit.root.local
     result = Result(
@@ -74,9 +64,7 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
             for player, block, part in model.player_parts
         },
         equilibrium=figures[strategies],
-        equilibria=np.array([figures[: model.dimension]] * is_equilibrium + list(others)).reshape(-1, model.dimension)[
-            :, strategies
-        ],
+        equilibria=np.array([w[strategies] for w in equilibria]).reshape(-1, model.coordinates),
         average=None if fit.average is None else fit.average[strategies],
         covariance=errors.covariance if errors else None,
         standard_error=standard_error[strategies],
@@ -95,19 +83,46 @@ def assemble(fit: Fit, verdict: Verdict, others: Sequence[Array], notes: list[st
     return Solution(result, fit, verdict)
 
 
+def _zero_rounding(w: Array, errors: Uncertainty) -> None:
+    """An unknown that constraints hold at zero is shown there, not at the rounding error."""
+    w[(np.abs(w) < 1e-13 * errors.propagation.local.scale) & (errors.standard_error[: len(w)] == 0)] = 0
+
+
+def _lacking_errors(figures: Array, errors: Uncertainty, conditions: dict[str, Condition]) -> Mask:
+    """The figures that are not finite, have too heavy tails, or are one of many shadow prices."""
+    local, model = errors.propagation.local, errors.propagation.model
+    lacking = ~np.isfinite(figures)
+    if errors.too_heavy is not None:
+        lacking |= errors.too_heavy
+    if not conditions["independent_gradients"].holds:
+        hidden = slice(model.coordinates, model.dimension)
+        lacking[hidden] |= null_part(local, local.system.v)[hidden] != 0
+    return lacking
+
+
+def _intervals(figures: Array, errors: Uncertainty) -> Array:
+    """The truth respects each bound, so an interval need not reach beyond one."""
+    model, interval = errors.propagation.model, figures[:, None] + errors.offsets
+    if model.standard_errors:  # an estimated parameter may itself be a bound
+        return interval
+    for block, part in model.parts:
+        if block.proximal.separable and block.proximal.is_set:
+            interval[part] = block.proximal(block.rows(interval[part]), np.ones((1, 1))).reshape(2, -1).T
+    return interval
+
+
 def _sensitivities(fit: Fit, errors: Uncertainty, options: Options) -> dict[str, Any]:
     model = errors.propagation.model
     slopes = {name: sensitivity(name, fit, errors.propagation) for name in options.sensitivity}
     outputs = [(quantity, part) for quantity, part in _places(model) if quantity.table == "outputs"]
+    shares = variance_shares(errors.propagation, errors.sources) if slopes or model.standard_errors else {}
     return {
         "sensitivities": {name: slope[: model.coordinates] for name, slope in slopes.items()},
         "output_sensitivities": {
             name: {output.name: slope[part].reshape(output.node.shape + slope.shape[1:]) for output, part in outputs}
             for name, slope in slopes.items()
         },
-        "variance_shares": variance_shares(errors.propagation, errors.sources)
-        if slopes or model.standard_errors
-        else {},
+        "variance_shares": shares,
     }
 
 
@@ -142,13 +157,6 @@ def _tables(model: Model, figures: Array, standard_error: Array, interval: Array
             figures[part].reshape(shape), standard_error[part].reshape(shape), interval[part].reshape(*shape, 2)
         )
     return tables
-
-
-def _clip_to_sets(model: Model, interval: Array) -> None:
-    """The truth respects each bound, so an interval need not reach beyond one."""
-    for block, part in model.parts:
-        if block.proximal.separable and block.proximal.is_set:
-            interval[part] = block.proximal(block.rows(interval[part]), np.ones((1, 1))).reshape(2, -1).T
 
 
 def _uniqueness(others: int, starts: int) -> Condition:

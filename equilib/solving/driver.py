@@ -36,7 +36,7 @@ from equilib.solvers.newton import Root
 from equilib.solvers.sample_average import sample_average
 from equilib.solving.assembly import Solution, assemble
 from equilib.solving.precision import to_precision
-from equilib.solving.search import default_starts, from_better_responses, pilot_sample, search
+from equilib.solving.search import MOST_RIVALS, default_starts, from_better_responses, pilot_sample, search
 from equilib.solving.verdict import Verdict, judge, steps_advice
 
 Progress = Callable[[int, int], None]
@@ -145,7 +145,8 @@ class _Run:
         equilibria = []
         for root in others:
             with suppress(ScenarioError):  # a rare draw may leave the gradient undefined there, and only there
-                equilibria += [other.w] if (other := self._by_saa(root)).root.converged else []
+                if (other := self._by_saa(root)).root.converged:
+                    equilibria.append(other.w)
         if equilibria:
             advice = " Give a start to choose which one leads." * (self.model.source.game is None)
             self.notes.append(f"The game has at least {len(equilibria) + 1} equilibria.{advice}")
@@ -157,7 +158,7 @@ class _Run:
     def _estimated(self, root: Root, others: list[Root]) -> tuple[Fit, Verdict]:
         # The finishing step is rough beside the precision of Sobol points, while SAA is exact.
         method = self.options.method or ("saa" if self.options.sampler == "sobol" else None)
-        rivals = [other.w for other in others[:16]]
+        rivals = [other.w for other in others[:MOST_RIVALS]]
         self._latest = Fit(method or "sfb", root, root.field.sample, {}, root.w)
         if not root.converged:
             return self._latest, judge(self._latest, self.options)

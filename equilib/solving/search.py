@@ -18,6 +18,7 @@ from equilib.solvers.fit import refuse_non_finite
 from equilib.solvers.newton import Ending, Root
 from equilib.solvers.pilot import is_same, pilot, scattered_starts
 
+MOST_RIVALS = 16  # other roots whose strategies are tried as deviations
 _MOST_RESTARTS = 12
 
 
@@ -84,7 +85,7 @@ def _coarse_then_fine(field: Field, start: Array, *, is_extra: bool = False) -> 
 
 def _ranked(roots: list[Root], is_chosen: bool) -> list[Root]:
     """Equilibria only, unless there are none. An isolated one leads, unless a given start chose another."""
-    points = [root.w for root in roots[:16]]
+    points = [root.w for root in roots[:MOST_RIVALS]]
     equilibria = [
         root for root in roots if not any(found.is_real.any() for found in deviations(root, points, root.field.sample))
     ]

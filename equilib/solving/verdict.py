@@ -15,6 +15,8 @@ from equilib.result import Status
 from equilib.solvers.fit import Fit
 from equilib.solvers.newton import Ending, Root
 
+_LIMITLESS = 1e9  # times its start
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -31,7 +33,7 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         message = f"Interrupted after {fit.sample.count:,} samples. This is the estimate so far, without its checks."
         return Verdict("not_converged", [message])
     if not fit.root.converged:
-        return Verdict("not_converged", [why_not_converged(fit.root)], saa_may_help=True)
+        return Verdict("not_converged", [_why_not_converged(fit.root)], saa_may_help=True)
     found = deviations(replace(fit.root, w=fit.w), rivals, fit.sample)
     if gainers := [deviation for deviation in found if deviation.is_real.any()]:
         return Verdict("not_equilibrium", [_who_gains(model, gainer) for gainer in gainers[:5]], deviations=found)
@@ -65,12 +67,12 @@ def steps_advice(fit: Fit, verdict: Verdict) -> list[str]:
     return verdict.messages
 
 
-def why_not_converged(root: Root) -> str:
+def _why_not_converged(root: Root) -> str:
     model = root.field.model
     growth = np.abs(root.w) / (1 + np.abs(model.start))
     farthest = int(np.nan_to_num(growth[: model.coordinates]).argmax())
-    if root.ending is Ending.RUNAWAY or growth[farthest] > 1e9:
-        index = farthest if growth[farthest] > 1e9 else int(growth.argmax())
+    if root.ending is Ending.RUNAWAY or growth[farthest] > _LIMITLESS:
+        index = farthest if growth[farthest] > _LIMITLESS else int(growth.argmax())
         what = model.names[index] if index < model.coordinates else f"The shadow price of {model.owner_of(index)}"
         return (
             f"{what} grows without limit, so the game may have no equilibrium. Check the signs of the losses and "
