@@ -1,7 +1,7 @@
 """The exceptions that reach users, and the helpers that make their messages point somewhere."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,3 +48,10 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
         return f"unknown {what} '{name}'. Did you mean '{choices[nearest[0]]}'?"
     listed = ", ".join(sorted(choices.values())[:30])
     return f"unknown {what} '{name}'. " + (f"Choose from: {listed}." if listed else "None is defined.")
+
+
+def refuse_unknown(what: str, keys: Iterable[str], known: Collection[str]) -> None:
+    """Raises under the first key that is not known."""
+    for key in keys:
+        if key not in known:
+            raise ScenarioError(unknown(what, str(key), known), str(key))

@@ -1,7 +1,7 @@
 """Checks the structure of a game and of a solve's options. Formulas and plugin tables are the model's to check."""
 
 import reprlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from equilib.errors import ScenarioError, located, unknown
+from equilib.errors import ScenarioError, located, refuse_unknown
 from equilib.game import Game, Player
 from equilib.options import Options
 
@@ -31,7 +31,7 @@ _TOML_WORDS = {
 def game_from_tables(tables: Mapping[str, Any], file: Path | None = None) -> Game:
     """The game that a parsed scenario file describes, validated."""
     with located(file=file):
-        _refuse_unknown(tables, TABLES, "table")
+        refuse_unknown("table", tables, TABLES)
     return validated(Game(**tables, file=file))
 
 
@@ -106,16 +106,10 @@ def _check_names(game: Game) -> None:
                 raise ScenarioError(f"the name '{name}' is also used in [{homes[name]}]. Rename one of them.", key)
 
 
-def _refuse_unknown(table: Mapping[str, Any], known: Collection[str], what: str) -> None:
-    for key in table:
-        if key not in known:
-            raise ScenarioError(unknown(what, str(key), known), str(key))
-
-
 def _typed(record: type[Record], table: Mapping[str, Any]) -> dict[str, Any]:
     """The table's values, each converted to the type that `record` declares for its key."""
     declared = {field.name: field for field in fields(record)}
-    _refuse_unknown(table, declared, "option" if record is Options else "key")
+    refuse_unknown("option" if record is Options else "key", table, declared)
     return {key: value if declared[key].type is Any else _converted(record, key, value) for key, value in table.items()}
 
 

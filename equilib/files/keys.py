@@ -5,14 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from equilib.errors import ScenarioError, unknown
+from equilib.errors import ScenarioError, refuse_unknown
 
 
 def check_keys(table: Mapping[str, Any], required: Sequence[str], optional: Sequence[str] = ()) -> None:
-    known = [*required, *optional]
-    for key in table:
-        if key not in known:
-            raise ScenarioError(unknown("key", str(key), known), str(key))
+    refuse_unknown("key", table, [*required, *optional])
     for key in required:
         if key not in table:
             raise ScenarioError(f"is missing. This table needs {' and '.join(required)}.", key)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 import numpy as np
 
 from equilib.contracts import Array, Role, Shape
-from equilib.errors import PluginError, ScenarioError, located, unknown
+from equilib.errors import PluginError, ScenarioError, located, refuse_unknown, unknown
 from equilib.expression.nodes import Node, value_of
 from equilib.model.scope import Scope
 from equilib.registry import CATEGORIES
@@ -95,8 +95,7 @@ def bind(category: str, given: Any, scope: Scope, where: str, count: int = 0, si
     """`count` and `size` are those of the player that the plugin serves. Errors are relative to `where`."""
     cls, kind, fields = kind_and_fields(category, given, scope)
     declared = declared_fields(cls)
-    for name in fields.keys() - declared.keys():
-        raise ScenarioError(unknown(f"field of {kind}", name, declared), name)
+    refuse_unknown(f"field of {kind}", fields, declared)
     values: dict[str, Any] = {}
     by_row, one_by_one, inputs = set(), set(), {}
     for name, (annotation, default) in declared.items():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from equilib.errors import ScenarioError, located, unknown
+from equilib.errors import ScenarioError, located, refuse_unknown, unknown
 from equilib.expression import ops
 from equilib.expression.averaging import terms_of
 from equilib.expression.nodes import Node, value_of
@@ -36,8 +36,7 @@ def risk_averse(objective: Objective, risk: Mapping[str, Any], chooser: Chooser,
 
 
 def _tail(risk: Mapping[str, Any], chooser: Chooser, hidden: HiddenPlayers) -> Node:
-    for key in risk.keys() - {"kind", "tail"}:
-        raise ScenarioError(unknown("field", key, ["kind", "tail"]), key)
+    refuse_unknown("field", risk, ["kind", "tail"])
     if str(risk.get("kind", "")).lower() != "cvar":
         raise ScenarioError(unknown("risk kind", str(risk.get("kind", "")), ["cvar"]), "kind")
     with located("tail"):
