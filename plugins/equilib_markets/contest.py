@@ -20,13 +20,13 @@ class Tullock(Aggregative):
     positive = ("skill", "exponent")
     nonnegative = ("prize", "others")
 
-    def _pressure(self, x: Array, z: Inputs) -> Array:
+    def pressure(self, x: Array, z: Inputs) -> Array:
         return z.skill * x**z.exponent
 
-    def _loss(self, own: Array, rivals: Array, z: Inputs) -> Array:
-        impact = self._pressure(own, z)
+    def own_loss(self, own: Array, rivals: Array, z: Inputs) -> Array:
+        impact = self.pressure(own, z)
         return z.cost * own - z.prize * (impact / (impact + rivals))
 
-    def _slope(self, own: Array, rivals: Array, z: Inputs) -> Array:
+    def own_slope(self, own: Array, rivals: Array, z: Inputs) -> Array:
         growth = z.skill * (z.exponent * own ** (z.exponent - 1))
-        return z.cost - z.prize * (growth * rivals / (self._pressure(own, z) + rivals) ** 2)
+        return z.cost - z.prize * (growth * rivals / (self.pressure(own, z) + rivals) ** 2)

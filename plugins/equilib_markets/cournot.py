@@ -16,16 +16,16 @@ class _Quantities(Aggregative):
     cost_power: Input = 2
     others: Input = 0
 
-    def _loss(self, own: Array, rivals: Array, z: Inputs) -> Array:
-        price, _ = self._demand(own + rivals, z)
+    def own_loss(self, own: Array, rivals: Array, z: Inputs) -> Array:
+        price, _ = self.inverse_demand(own + rivals, z)
         return (z.cost - price) * own + z.rising_cost * own**z.cost_power
 
-    def _slope(self, own: Array, rivals: Array, z: Inputs) -> Array:
-        price, fall = self._demand(own + rivals, z)
+    def own_slope(self, own: Array, rivals: Array, z: Inputs) -> Array:
+        price, fall = self.inverse_demand(own + rivals, z)
         return z.cost - price + (fall * own + z.rising_cost * (z.cost_power * own ** (z.cost_power - 1)))
 
     @abstractmethod
-    def _demand(self, total: Array, z: Inputs) -> tuple[Array, Array]:
+    def inverse_demand(self, total: Array, z: Inputs) -> tuple[Array, Array]:
         """The price, and how fast it falls with the total."""
 
 
@@ -40,7 +40,7 @@ class Cournot(_Quantities):
     positive = ("cost_power",)
     nonnegative = ("slope",)
 
-    def _demand(self, total: Array, z: Inputs) -> tuple[Array, Array]:
+    def inverse_demand(self, total: Array, z: Inputs) -> tuple[Array, Array]:
         return z.intercept - z.slope * total, z.slope
 
 
@@ -54,6 +54,6 @@ class IsoelasticCournot(_Quantities):
     linear_in = ("scale", "cost", "rising_cost")
     positive = ("scale", "elasticity", "cost_power")
 
-    def _demand(self, total: Array, z: Inputs) -> tuple[Array, Array]:
+    def inverse_demand(self, total: Array, z: Inputs) -> tuple[Array, Array]:
         price = z.scale * total ** (-1 / z.elasticity)
         return price, price / (z.elasticity * total)

@@ -34,16 +34,16 @@ class Logit(Market):
         weights, elsewhere, _ = self._weights(x, z)
         shares = weights / (_over_products(weights) + elsewhere)
         margins = x - z.cost
-        profits = self._by_firm(shares * margins, x)
+        profits = self.by_firm(shares * margins, x)
         profits = profits.reshape(profits.shape + (1,) * (shares.ndim - profits.ndim))
         return z.consumers * shares * (z.sensitivity * (margins - profits) - 1)
 
     def deviation(self, y: Array, x: Array, z: Inputs) -> Array:
         weights, elsewhere, best = self._weights(x, z)
-        rest = self._of_other_members(self._by_firm(weights, x)) + self._by_firm(elsewhere, x)
+        rest = self.of_other_members(self.by_firm(weights, x)) + self.by_firm(elsewhere, x)
         own = np.exp(np.minimum(z.quality - z.sensitivity * y - best, _LARGEST_EXPONENT))
-        losses = self._by_firm(own * (z.cost - y), x) / (self._by_firm(own, x) + rest)
-        return np.asarray(self._by_firm(z.consumers, x) * losses)
+        losses = self.by_firm(own * (z.cost - y), x) / (self.by_firm(own, x) + rest)
+        return np.asarray(self.by_firm(z.consumers, x) * losses)
 
     def _weights(self, x: Array, z: Inputs) -> tuple[Array, Array, Array]:
         """The exponentials of utility, for each product and for all other choices, relative to the best utility."""

@@ -37,11 +37,11 @@ class Market(ABC):
     @abstractmethod
     def deviation(self, y: Array, x: Array, z: Inputs) -> Array: ...
 
-    def _of_other_members(self, amounts: Array) -> Any:
+    def of_other_members(self, amounts: Array) -> Any:
         """For each member, the total of the others' amounts. These broadcast to `(samples, *x.shape)`."""
         return amounts.sum(axis=1, keepdims=True) - amounts if self.count else 0.0
 
-    def _by_firm(self, amounts: Array, x: Array) -> Array:
+    def by_firm(self, amounts: Array, x: Array) -> Array:
         """Summed over each firm's products or markets."""
         return np.asarray(amounts.sum(axis=-1)) if x.ndim > bool(self.count) else amounts
 
@@ -55,20 +55,22 @@ class Aggregative(Market):
     """A firm feels its rivals only through one total, so all members together cost time linear in their number."""
 
     def gradient(self, x: Array, z: Inputs) -> Array:
-        return self._slope(x, self._rivals(x, z), z)
+        return self.own_slope(x, self._rivals(x, z), z)
 
     def deviation(self, y: Array, x: Array, z: Inputs) -> Array:
-        return self._by_firm(self._loss(y, self._rivals(x, z), z), x)
+        return self.by_firm(self.own_loss(y, self._rivals(x, z), z), x)
 
     def _rivals(self, x: Array, z: Inputs) -> Array:
-        return np.asarray(self._of_other_members(self._pressure(x, z)) + z.others)
+        return np.asarray(self.of_other_members(self.pressure(x, z)) + z.others)
 
-    def _pressure(self, x: Array, z: Inputs) -> Array:
+    def pressure(self, x: Array, z: Inputs) -> Array:
         """What each member adds to the total that its rivals feel, with the samples along the first axis."""
         return x[None]
 
     @abstractmethod
-    def _loss(self, own: Array, rivals: Array, z: Inputs) -> Array: ...
+    def own_loss(self, own: Array, rivals: Array, z: Inputs) -> Array:
+        """In each market, of a firm that plays `own` under the total pressure `rivals`."""
 
     @abstractmethod
-    def _slope(self, own: Array, rivals: Array, z: Inputs) -> Array: ...
+    def own_slope(self, own: Array, rivals: Array, z: Inputs) -> Array:
+        """The derivative of `own_loss` in `own`."""

@@ -22,13 +22,13 @@ class Newsvendor(Aggregative):
     linear_in = ("price", "cost", "salvage")
     nonnegative = ("price", "spillover", "others")
 
-    def _pressure(self, x: Array, z: Inputs) -> Array:
+    def pressure(self, x: Array, z: Inputs) -> Array:
         return np.maximum(z.demand - x, 0)
 
-    def _loss(self, own: Array, rivals: Array, z: Inputs) -> Array:
+    def own_loss(self, own: Array, rivals: Array, z: Inputs) -> Array:
         sold = np.minimum(own, z.demand + z.spillover * rivals)
         return (z.cost - z.salvage) * own - (z.price - z.salvage) * sold
 
-    def _slope(self, own: Array, rivals: Array, z: Inputs) -> Array:
+    def own_slope(self, own: Array, rivals: Array, z: Inputs) -> Array:
         sells_out = own < z.demand + z.spillover * rivals
         return z.cost - z.salvage - (z.price - z.salvage) * sells_out

@@ -17,13 +17,13 @@ from equilib_standard.fields import (
     require_positive,
 )
 from equilib_standard.geometry import ratio
-from equilib_standard.sampler import Compiled, Sampler, gamma_terms, kernels
+from equilib_standard.sampler import CompiledLaw, Sampler, gamma_terms, kernels
 
 CORRELATION_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
-class Normal(Compiled):
+class Normal(CompiledLaw):
     """Gaussian, with `sd` for independent entries or `cov` along the last axis."""
 
     mean: Array = ZERO
@@ -50,7 +50,7 @@ class Normal(Compiled):
         require_fit(shape, mean=self.mean, sd=self.sd)
 
     def sample(self, rng: Generator, shape: Shape) -> Array:
-        draws = self._sampler(rng, shape)
+        draws = self.sampler(rng, shape)
         return draws if self.cov is None else self._correlate(draws)
 
     def quantile(self, u: Array) -> Array:
@@ -59,7 +59,7 @@ class Normal(Compiled):
         return self.mean + self.sd * ndtri(u) if self.cov is None else self._correlate(ndtri(u))
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler("normal", self.mean if self.cov is None else 0.0, self.sd)
 
     def _correlate(self, standard: Array) -> Array:
@@ -94,7 +94,7 @@ def _covariance_factor(cov: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Lognormal(Compiled):
+class Lognormal(CompiledLaw):
     """The exponential of a normal with mean `mu` and standard deviation `sigma`."""
 
     mu: Array
@@ -106,7 +106,7 @@ class Lognormal(Compiled):
         require_nonnegative(sigma=self.sigma)
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler("lognormal", self.mu, self.sigma)
 
     def quantile(self, u: Array) -> Array:
@@ -116,7 +116,7 @@ class Lognormal(Compiled):
 
 
 @dataclass(frozen=True)
-class Uniform(Compiled):
+class Uniform(CompiledLaw):
     """Even between `low` and `high`."""
 
     low: Array
@@ -128,7 +128,7 @@ class Uniform(Compiled):
         require(self.low <= self.high, "at most `high`", "low", self.low)
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler("uniform", self.low, self.high - self.low)
 
     def quantile(self, u: Array) -> Array:
@@ -136,7 +136,7 @@ class Uniform(Compiled):
 
 
 @dataclass(frozen=True)
-class Exponential(Compiled):
+class Exponential(CompiledLaw):
     """A waiting time with this `mean`."""
 
     mean: Array
@@ -146,7 +146,7 @@ class Exponential(Compiled):
         require_nonnegative(mean=self.mean)
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler("exponential", self.mean)
 
     def quantile(self, u: Array) -> Array:
@@ -154,7 +154,7 @@ class Exponential(Compiled):
 
 
 @dataclass(frozen=True)
-class Gamma(Compiled):
+class Gamma(CompiledLaw):
     """Positive, with mean `shape * scale` and variance `shape * scale**2`."""
 
     shape: Array  # the law's parameter, not the shape of a draw
@@ -166,7 +166,7 @@ class Gamma(Compiled):
         require_nonnegative(scale=self.scale)
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler("gamma", *gamma_terms(self.shape), self.scale)
 
     def quantile(self, u: Array) -> Array:
@@ -176,7 +176,7 @@ class Gamma(Compiled):
 
 
 @dataclass(frozen=True)
-class Beta(Compiled):
+class Beta(CompiledLaw):
     """Between 0 and 1, with mean `a / (a + b)`."""
 
     a: Array
@@ -187,7 +187,7 @@ class Beta(Compiled):
         require_positive(a=self.a, b=self.b)
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler("beta", *gamma_terms(self.a), *gamma_terms(self.b))
 
     def quantile(self, u: Array) -> Array:
@@ -197,7 +197,7 @@ class Beta(Compiled):
 
 
 @dataclass(frozen=True)
-class StudentT(Compiled):
+class StudentT(CompiledLaw):
     """`loc + scale * t`, where `t` has `df` degrees of freedom."""
 
     df: Array
@@ -215,7 +215,7 @@ class StudentT(Compiled):
         require_nonnegative(scale=self.scale)
 
     @cached_property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler("student_t", *gamma_terms(self.df / 2), self.loc, self.scale * np.sqrt(self.df / 2))
 
     def quantile(self, u: Array) -> Array:

@@ -43,15 +43,15 @@ class Sampler:
         return np.array(rows, dtype=float).take(columns % math.prod(varying), axis=1)
 
 
-class Compiled(ABC):
+class CompiledLaw(ABC):
     """A noise law that draws through a `Sampler`."""
 
     @cached_property
     @abstractmethod
-    def _sampler(self) -> Sampler: ...
+    def sampler(self) -> Sampler: ...
 
     def sample(self, rng: np.random.Generator, shape: Shape) -> Array:
-        return self._sampler(rng, shape)
+        return self.sampler(rng, shape)
 
 
 def gamma_terms(shape: Array) -> tuple[Array, Array, Array]:
