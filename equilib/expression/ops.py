@@ -5,14 +5,14 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from equilib.contracts import Shape
+from equilib.contracts import Indices, Shape
 from equilib.errors import ScenarioError
 from equilib.expression.nodes import Node, check_size, constant, literal, shared, walk
 from equilib.expression.primitives import ELEMENTWISE, Index, implementation
 
 ZERO, HALF, ONE, TWO = literal(0), literal(0.5), literal(1), literal(2)
+_LARGEST_SHARED_INDEX = 4096  # positions; equal indices up to this size give one node
 
 
 def make(op: str, args: Sequence[Node], shape: Shape, data: Any = None, members: int | None = None) -> Node:
@@ -32,7 +32,7 @@ def make(op: str, args: Sequence[Node], shape: Shape, data: Any = None, members:
         return Node("constant", (), shape, group, np.broadcast_to(value, (*node.layout, 1, 1)), False, frozenset())
 
     tag: Hashable = data if data is None or isinstance(data, int | tuple) else id(data)
-    if isinstance(data, Index) and data.positions.size <= 4096:
+    if isinstance(data, Index) and data.positions.size <= _LARGEST_SHARED_INDEX:
         tag = (data.positions.shape, data.positions.tobytes())
     # A folded node drops its data, whose id could then be reused. Rows have none, and sharing lets a[i] match a[i].
     if op != "row" and all(arg.constant for arg in args):
@@ -145,12 +145,12 @@ def sum_to(a: Node, shape: Shape) -> Node:
     return reshape(a, shape)
 
 
-def positions(a: Node) -> NDArray[np.intp]:
+def positions(a: Node) -> Indices:
     """Each entry's place in the flattened array. Index this as NumPy would `a`, then `gather`."""
     return np.arange(a.size).reshape(a.shape)
 
 
-def gather(a: Node, places: NDArray[np.intp], *, per_member: bool = False) -> Node:
+def gather(a: Node, places: Indices, *, per_member: bool = False) -> Node:
     """With `per_member`, the last axis of `places` runs over members."""
     if per_member and (places == places[..., :1]).all():
         places, per_member = places[..., 0], False

@@ -7,9 +7,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Indices
 from equilib.expression.nodes import BATCH_AXES, Node
 
 
@@ -17,7 +16,7 @@ from equilib.expression.nodes import BATCH_AXES, Node
 class Index:
     """Positions in a flattened array. The last axis runs over members, or has length 1."""
 
-    positions: NDArray[np.intp]
+    positions: Indices
 
     @cached_property
     def run(self) -> slice | None:

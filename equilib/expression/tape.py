@@ -26,6 +26,7 @@ class Tape:
         slot = {node: k for k, node in enumerate(order)}
         computed = [node for node in order if node.args and not is_input(node)]
         readers = Counter([*roots, *(arg for node in computed for arg in node.args)])
+        # A product that only a sum reads is never formed: the two become one step.
         products = {node for node in computed if node.op == "multiply" and node.random and readers[node] == 1}
         fused = {node: node.args[0] for node in computed if node.op == "sum" and node.args[0] in products}
         self.work = sum(node.entries for node in computed)
@@ -38,6 +39,7 @@ class Tape:
         self._constants: list[Array] = [node.data if node.constant else None for node in order]  # type: ignore[misc]
         self._input_slots = [slot[node] for node in self.inputs]
         self._root_slots = [slot[root] for root in roots]
+        # For each node: its slot, its function, the slots that it reads, and those that it is the last to read.
         self._steps = [
             (
                 slot[node],

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from equilib import limits
-from equilib.contracts import Array
+from equilib.contracts import Array, Indices, Mask
 from equilib.errors import ScenarioError, unknown
 from equilib.files.disk import read_text
 from equilib.files.numbers import decimal_mark, read_number
@@ -78,7 +78,7 @@ class Table:
     def fault(self, row: int, name: str, problem: str) -> ScenarioError:
         return ScenarioError(f"'{self.path}', line {self.line(row)}, column '{name}': {problem}")
 
-    def ids(self, *names: str) -> tuple[list[str], NDArray[np.intp]]:
+    def ids(self, *names: str) -> tuple[list[str], Indices]:
         """The ids in these columns, each spelling once, and each cell's index among them, one column a row."""
         import pandas as pd
 
@@ -204,7 +204,7 @@ def _read_body(path: Path, text: str, header: Header) -> list[Cells]:
     return [np.delete(column, empty) for column in columns] if len(empty) else columns
 
 
-def _filled(cells: Cells) -> NDArray[np.bool_]:
+def _filled(cells: Cells) -> Mask:
     return np.fromiter(map(str.strip, cells), bool, len(cells))
 
 

@@ -9,16 +9,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from equilib.contracts import Shape
+from equilib.contracts import Indices, Mask, Shape
 from equilib.expression.nodes import Node, walk
 from equilib.expression.primitives import implementation
 from equilib.model.inclusion import Model
 
-Vertices = NDArray[np.intp]
+Vertices = Indices
 Edges = Iterable[tuple[Vertices, Vertices]]  # sources and targets, which broadcast against each other
 
 _NONE = np.array(-1)  # in place of an entry that no strategy moves
@@ -35,7 +34,7 @@ class Influence:
         self._graph = _Tracer(model, self._count).graph()
         self._reversed = csr_array(self._graph.T)
 
-    def affected_by(self, members: Vertices) -> NDArray[np.bool_]:
+    def affected_by(self, members: Vertices) -> Mask:
         """For each member, whether its optimality condition involves any of these members' strategies."""
         return _reached(self._graph, members)[self._count : 2 * self._count]
 
@@ -55,7 +54,7 @@ def _adjacency(edges: Edges, size: int) -> "csr_array[np.float64]":
     return csr_array((np.ones(len(sources)), (sources, targets)), shape=(size, size))
 
 
-def _reached(graph: "csr_array[np.float64]", starts: Vertices) -> NDArray[np.bool_]:
+def _reached(graph: "csr_array[np.float64]", starts: Vertices) -> Mask:
     """The search takes one start, so it begins at an extra vertex that leads to them all."""
     size, edges = graph.shape[0], graph.nnz + len(starts)
     rows = (np.ones(edges), np.append(graph.indices, starts), np.append(graph.indptr, edges))

@@ -17,6 +17,7 @@ Costs = Callable[[Array], tuple[Array, Array]]  # from link flows to each link's
 # Of the costs, round by round. It relaxes, because rounding keeps a badly scaled network from the last digits.
 _PRECISIONS = np.finfo(float).eps * np.r_[np.ones(40), np.geomspace(1, 1e5, 60), np.full(400, 1e5)]
 _ROUNDS_WITH_NEGATIVE_COSTS = 9
+_TIED = 16  # routes whose costs differ by up to this many times their rounding error are equally cheap
 _CHECK_UNITS = "Check the powers, and that capacities and trips have the same unit."
 
 
@@ -68,9 +69,9 @@ def equalised(router: Router, assignment: Assignment, costs: Costs, *, is_linear
             return assignment  # the search for routes is only a guess under such costs, so more rounds buy little
         rounding = precision * (np.abs(cost) + slope * assignment.link_flow)
         gaps = np.abs(assignment.differences @ cost)
-        widest = gaps[gaps > 16 * abs(assignment.differences) @ rounding].max(initial=0)
+        widest = gaps[gaps > _TIED * abs(assignment.differences) @ rounding].max(initial=0)
         cheapest = np.full(len(router.demand), np.inf)
-        np.minimum.at(cheapest, assignment.pair, assignment.routes @ (cost - 32 * rounding))
+        np.minimum.at(cheapest, assignment.pair, assignment.routes @ (cost - 2 * _TIED * rounding))
         trees = router.trees(np.maximum(cost, 0))
         # A route that gains little more than the gaps between those in use is likely to end tied, and add nothing.
         if len(pairs := np.flatnonzero(trees.cost < cheapest - 3 * widest)):
