@@ -22,7 +22,7 @@ from equilib.expression.nodes import Node, walk
 from equilib.kernels import MOST_LOOPS, MOST_OPERATIONS
 from equilib.kernels.cache import load_kernel
 from equilib.kernels.savings import cheaper
-from equilib.kernels.source import Place, Pool, Program
+from equilib.kernels.source import Loop, Place, Pool, Program
 
 
 @dataclass(frozen=True)
@@ -184,26 +184,26 @@ class _Stage(Program):
         self._store, self._targets, self._update = store, targets, update
         super().__init__(cheaper(roots), 1)
         store.reserve(self.scratch - store.scratch)
-        self.lines = [line for loop in reversed(self._loops) for line in loop.lines()]
+        self.lines = [line for loop in reversed(self.loops) for line in loop.lines()]
 
-    def _size(self, value: int, key: Hashable = None) -> str:
-        return str(value) if key is None else self._sizes.setdefault(key, str(value))
+    def size_name(self, value: int, key: Hashable = None) -> str:
+        return str(value) if key is None else self.size_names.setdefault(key, str(value))
 
-    def _tally(self, summands: Sequence[Node]) -> None:
+    def tally(self, summands: Sequence[Node]) -> None:
         self.integers, self.constants, self.scratch = self._store.integers, self._store.constants, self._store.scratch
         for node, target in zip(summands, self._targets, strict=True):
-            loop = self._loop(node)
-            slot = f"scratch, {target} + {self._flat(node, loop.place)}"
-            value = self._read(loop, node, loop.place)
+            loop = self.new_loop(node)
+            slot = f"scratch, {target} + {self.flat(node, loop.place)}"
+            value = self.read(loop, node, loop.place)
             loop.tail.append(f"store({slot}, {self._update.format(slot=slot, value=value)})")
 
-    def _pointwise(self, loop: Any, node: Node, place: Place) -> str:
+    def pointwise(self, loop: Loop, node: Node, place: Place) -> str:
         if node.op != "noise":
-            return super()._pointwise(loop, node, place)
+            return super().pointwise(loop, node, place)
         if node in self._store.starts:
-            return f"load(scratch, {self._store.starts[node]} + {self._flat(node, place)})"
+            return f"load(scratch, {self._store.starts[node]} + {self.flat(node, place)})"
         self._store.noise.append(node)
-        return f"same(draws{len(self._store.noise) - 1}, start * {node.entries} + {self._flat(node, place)})"
+        return f"same(draws{len(self._store.noise) - 1}, start * {node.entries} + {self.flat(node, place)})"
 
 
 def _each(count: int, *lines: str) -> list[str]:

@@ -59,7 +59,10 @@ class Pool:
 
 
 class Program:
-    """The source of a function `kernel`, and what to pass it."""
+    """The source of a function `kernel`, and what to pass it.
+
+    A subclass may override `size_name`, `tally` and `pointwise`: how sizes, results and leaves are written.
+    """
 
     def __init__(self, summands: Sequence[Node], width: int) -> None:
         self.integers, self.constants = Pool(np.int64), Pool(np.float64)
@@ -67,38 +70,39 @@ class Program:
         self.noise: list[Node] = []
         self.sizes: list[int] = []
         self.scratch = 0  # entries
-        self._sizes: dict[Hashable, str] = {}
+        self.size_names: dict[Hashable, str] = {}
         self._preamble: list[str] = []
-        self._loops: list[Loop] = []  # the last to run comes first
+        self.loops: list[Loop] = []  # the last to run comes first
         self._readers: dict[Node, dict[tuple[Loop, Place], str]] = defaultdict(dict)
         self._serial = count()
 
-        self._tally(summands)
+        self.tally(summands)
         for node in reversed(walk(summands, lambda node: not node.random)):
             if node in self._readers:
-                self._supply(node) if node.random else self._supply_fixed(node)
+                supply = self._supply if node.random else self._supply_fixed
+                supply(node)
 
         arrays = [f"draws{k}" for k in range(len(self.noise))] + [f"totals{k}" for k in range(len(summands))]
-        tile = ["left = samples - start", *(line for loop in reversed(self._loops) for line in loop.lines())]
+        tile = ["left = samples - start", *(line for loop in reversed(self.loops) for line in loop.lines())]
         body = [*self._preamble, f"for start in range(0, samples, {width}):", *(f"    {line}" for line in tile)]
         header = f"def kernel(samples, sizes, integers, constants, fixed, scratch, {', '.join(arrays)}):"
         self.source = "\n    ".join([header, *body]) + "\n"
 
-    def _size(self, value: int, key: Hashable = None) -> str:
+    def size_name(self, value: int, key: Hashable = None) -> str:
         """The name of an integer that is read at run time. Uses with the same `key` share it."""
-        if key is None or key not in self._sizes:
-            self._sizes[key] = f"n{len(self._preamble)}"
-            self._preamble.append(f"{self._sizes[key]} = integer(sizes, {len(self.sizes)})")
+        if key is None or key not in self.size_names:
+            self.size_names[key] = f"n{len(self._preamble)}"
+            self._preamble.append(f"{self.size_names[key]} = integer(sizes, {len(self.sizes)})")
             self.sizes.append(value)
-        return self._sizes[key]
+        return self.size_names[key]
 
     def _extent(self, node: Node, axis: int) -> str:
-        return self._size(node.layout[axis], (node, axis))
+        return self.size_name(node.layout[axis], (node, axis))
 
     def _entries(self, node: Node) -> str:
-        return self._size(node.entries, (node, "entries")) if node.entries > 1 else "1"
+        return self.size_name(node.entries, (node, "entries")) if node.entries > 1 else "1"
 
-    def _flat(self, node: Node, place: Place, layout: Shape | None = None) -> str:
+    def flat(self, node: Node, place: Place, layout: Shape | None = None) -> str:
         """The position of an entry. `layout` is the node's, but may leave out its members."""
         flat = "0"
         for axis, (index, length) in enumerate(zip(place, layout or node.layout, strict=True)):
@@ -107,22 +111,22 @@ class Program:
         return flat
 
     def _slot(self, node: Node, place: Place) -> str:
-        if (node, "slot") not in self._sizes:
-            self._size(self.scratch, (node, "slot"))
+        if (node, "slot") not in self.size_names:
+            self.size_name(self.scratch, (node, "slot"))
             self.scratch += node.entries
-        return f"scratch, {self._sizes[node, 'slot']} + {self._flat(node, place)}"
+        return f"scratch, {self.size_names[node, 'slot']} + {self.flat(node, place)}"
 
     def _table(self, table: ArrayLike, position: str) -> str:
-        return f"integer(integers, {self._size(self.integers.add(table))} + {position})"
+        return f"integer(integers, {self.size_name(self.integers.add(table))} + {position})"
 
-    def _loop(self, node: Node, without: int | None = None) -> Loop:
+    def new_loop(self, node: Node, without: int | None = None) -> Loop:
         """Over the entries of a node, along every axis but one."""
         place = tuple(f"i{axis}" if length > 1 else "0" for axis, length in enumerate(node.layout))
         axes = [axis for axis, index in enumerate(place) if index != "0" and axis != without]
-        self._loops.append(Loop(place, [f"for i{axis} in range({self._extent(node, axis)}):" for axis in axes]))
-        return self._loops[-1]
+        self.loops.append(Loop(place, [f"for i{axis} in range({self._extent(node, axis)}):" for axis in axes]))
+        return self.loops[-1]
 
-    def _read(self, loop: Loop, node: Node, place: Place) -> str:
+    def read(self, loop: Loop, node: Node, place: Place) -> str:
         """The name under which the loop will find that entry, which is supplied later."""
         while True:
             aligned = zip(place[-len(node.layout) :], node.layout, strict=True)
@@ -146,29 +150,29 @@ class Program:
 
     def _indexed(self, loop: Loop, node: Node, place: Place, positions: Any, shape: Shape) -> Place:
         """Where in an array of `shape` the entry of `positions` at `place` points."""
-        flat, names = self._flat(node, place, positions.shape), []
+        flat, names = self.flat(node, place, positions.shape), []
         for axis in range(len(shape)):
             names.append(f"j{next(self._serial)}")
             indices = positions // math.prod(shape[axis + 1 :]) % shape[axis]
             loop.head.append(f"{names[-1]} = {self._table(indices, flat)}")
         return tuple(names)
 
-    def _tally(self, summands: Sequence[Node]) -> None:
+    def tally(self, summands: Sequence[Node]) -> None:
         loops: dict[Shape, Loop] = {}
         for k, node in enumerate(summands):
-            loop = loops[node.layout] = loops.get(node.layout) or self._loop(node)
-            value = self._read(loop, node, loop.place)
-            loop.tail.append(f"tally(totals{k}, {self._flat(node, loop.place)}, {self._entries(node)}, {value}, left)")
+            loop = loops[node.layout] = loops.get(node.layout) or self.new_loop(node)
+            value = self.read(loop, node, loop.place)
+            loop.tail.append(f"tally(totals{k}, {self.flat(node, loop.place)}, {self._entries(node)}, {value}, left)")
 
     def _supply_fixed(self, node: Node) -> None:
         if node.op == "constant":
-            array = f"constants, {self._size(self.constants.add(node.data))}"
+            array = f"constants, {self.size_name(self.constants.add(node.data))}"
         elif node.op != "literal":
-            array = f"fixed, {self._size(sum(other.entries for other in self.fixed))}"
+            array = f"fixed, {self.size_name(sum(other.entries for other in self.fixed))}"
             self.fixed.append(node)
         for (loop, place), name in self._readers[node].items():
             value = (
-                f"number({node.data.item()})" if node.op == "literal" else f"same({array} + {self._flat(node, place)})"
+                f"number({node.data.item()})" if node.op == "literal" else f"same({array} + {self.flat(node, place)})"
             )
             loop.values.append(f"{name} = {value}")
 
@@ -176,22 +180,22 @@ class Program:
         (((loop, place), name), *others) = self._readers[node].items()
         pointwise = node.op in ELEMENTWISE or node.op == "noise"
         if pointwise and not others and {*loop.place} <= {*place, "0"}:
-            loop.values.append(f"{name} = {self._pointwise(loop, node, place)}")
+            loop.values.append(f"{name} = {self.pointwise(loop, node, place)}")
             return
         for (loop, place), name in self._readers[node].items():
             loop.values.append(f"{name} = load({self._slot(node, place)})")
         if pointwise:
-            loop = self._loop(node)
-            loop.tail.append(f"store({self._slot(node, loop.place)}, {self._pointwise(loop, node, loop.place)})")
+            loop = self.new_loop(node)
+            loop.tail.append(f"store({self._slot(node, loop.place)}, {self.pointwise(loop, node, loop.place)})")
         else:
             {"linear": self._linear, "scatter": self._scatter, "pack": self._pack}.get(node.op, self._reduce)(node)
 
-    def _pointwise(self, loop: Loop, node: Node, place: Place) -> str:
+    def pointwise(self, loop: Loop, node: Node, place: Place) -> str:
         if node.op == "noise":
             self.noise.append(node)
             stride = self._entries(node)
-            return f"draw(draws{len(self.noise) - 1}, start * {stride} + {self._flat(node, place)}, {stride}, left)"
-        args = [self._read(loop, arg, place) for arg in node.args]
+            return f"draw(draws{len(self.noise) - 1}, start * {stride} + {self.flat(node, place)}, {stride}, left)"
+        args = [self.read(loop, arg, place) for arg in node.args]
         if node.op in ("power", "hinge_power") and (times := next(filter(node.args[1].equals, MULTIPLIED_POWERS), 0)):
             base = args[0] if node.op == "power" else f"op_max({args[0]}, number(0.0))"
             return f"op_multiply({base}, " * (times - 1) + base + ")" * (times - 1)
@@ -200,17 +204,17 @@ class Program:
     def _reduce(self, node: Node) -> None:
         arg, (op, start), total = node.args[0], REDUCTIONS[node.op], f"v{next(self._serial)}"
         axis, backwards = node.data if node.op == "cumsum" else (node.data, False)
-        loop, steps = self._loop(arg, without=axis), self._extent(arg, axis)
+        loop, steps = self.new_loop(arg, without=axis), self._extent(arg, axis)
         loop.head.append(f"{total} = number({start})")
         loop.head.append(f"for i{axis} in range({f'{steps} - 1, -1, -1' if backwards else steps}):")
-        loop.tail.append(f"{total} = op_{op}({total}, {self._read(loop, arg, loop.place)})")
+        loop.tail.append(f"{total} = op_{op}({total}, {self.read(loop, arg, loop.place)})")
         if node.op == "cumsum":
             loop.tail.append(f"store({self._slot(node, loop.place)}, {total})")
         else:
             loop.after.append(f"store({self._slot(node, loop.place[:axis] + loop.place[axis + 1 :])}, {total})")
 
     def _linear(self, node: Node) -> None:
-        loop, total = self._loop(node), f"v{next(self._serial)}"
+        loop, total = self.new_loop(node), f"v{next(self._serial)}"
         row, *rest = place = loop.place
         loop.place += ("k",)
         loop.head.append(f"{total} = number(0.0)")
@@ -223,22 +227,22 @@ class Program:
             bounds = ", ".join(self._table(ends, row) for ends in (matrix.indptr[:-1], matrix.indptr[1:]))
             loop.head += [f"for k in range({bounds}):", f"column = {self._table(matrix.indices, 'k')}"]
             weights = matrix.data
-        weight = f"same(constants, {self._size(self.constants.add(weights))} + k)"
-        value = self._read(loop, node.args[0], ("column", *rest))
+        weight = f"same(constants, {self.size_name(self.constants.add(weights))} + k)"
+        value = self.read(loop, node.args[0], ("column", *rest))
         loop.tail.append(f"{total} = op_multiply_add({weight}, {value}, {total})")
         loop.after.append(f"store({self._slot(node, place)}, {total})")
 
     def _scatter(self, node: Node) -> None:
         source = replace(node.args[0], members=node.members)  # each member scatters, even a value that all share
-        loop = self._loop(source)
+        loop = self.new_loop(source)
         target = self._indexed(loop, source, loop.place, node.data.positions, node.shape)
         slot = self._slot(node, (*target, loop.place[-1]))
-        loop.tail.append(f"store({slot}, op_add(load({slot}), {self._read(loop, node.args[0], loop.place)}))")
-        clearing = self._loop(node)
+        loop.tail.append(f"store({slot}, op_add(load({slot}), {self.read(loop, node.args[0], loop.place)}))")
+        clearing = self.new_loop(node)
         clearing.tail.append(f"store({self._slot(node, clearing.place)}, number(0.0))")
 
     def _pack(self, node: Node) -> None:
         for k, item in enumerate(node.args):
-            loop = self._loop(node, without=0)
+            loop = self.new_loop(node, without=0)
             loop.place = loop.place[1:]
-            loop.tail.append(f"store({self._slot(node, (str(k), *loop.place))}, {self._read(loop, item, loop.place)})")
+            loop.tail.append(f"store({self._slot(node, (str(k), *loop.place))}, {self.read(loop, item, loop.place)})")
