@@ -95,7 +95,10 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
     is_quantity = np.arange(propagation.size) >= propagation.model.dimension
     varies = propagation.without_rounding(powers.variance) > 0
     too_heavy = rests_on_one_sample & is_quantity & varies & (unseen == 0)
-    variance, problem = powers.variance * batch / total + unseen, _heavy_tails(propagation, powers)
+    variance, problem = (
+        powers.variance * batch / total + unseen,
+        _missed_values(fit) or _heavy_tails(propagation, powers),
+    )
     source = ErrorSource(variance, freedom, factor, problem, too_heavy, independent=factor)
     return _between_scrambles(fit, propagation, source) if isinstance(fit.sample.noise, SobolNoise) else source
 
@@ -196,6 +199,17 @@ def _missed_variance(fit: Fit, powers: _Powers, batch: int) -> bool:
         if missed.mean() > (0.02 if batch > 1 else 0):
             return True
     return False
+
+
+def _missed_values(fit: Fit) -> str:
+    """Where a law knows its variance, the samples must show a fair part of it."""
+    model = fit.root.field.model
+    for term in model.operator.terms:
+        if (law := model.noise.laws.get(term.args[0])) and law.variance is not None:
+            mean, square = fit.moments[term][..., 0, 0]
+            if np.mean(square - mean**2 + 1e-9 * square < 0.1 * law.variance) > 0.05:
+                return f"'{term.args[0].data}' has rare values that matter, and no sample drew them. Draw more samples."
+    return ""
 
 
 def _heavy_tails(propagation: Propagation, powers: _Powers) -> str:

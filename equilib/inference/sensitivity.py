@@ -40,8 +40,11 @@ def entries_of(model: Model, name: str) -> Array:
 
 def _has_steps(model: Model) -> bool:
     """Whether a term's mean over fixed draws may be a step function of a parameter."""
-    has_condition = any(node.op == "above" and node.random for node in walk(model.terms))
-    return has_condition or any(law.kind.lower() == "discrete" for law in model.noise.laws.values())
+    if any(node.op == "above" and node.random for node in walk(model.terms)):
+        return True
+    # A law is discrete if its draws repeat. One without quantiles may be drawn by rejection, which jumps too.
+    firsts = (draws.reshape(64, -1)[:, 0] for draws in model.noise.draw(("steps",), 64, model.noise.laws).values())
+    return any(len(set(first)) < 64 for first in firsts) or not all(law.quantile for law in model.noise.laws.values())
 
 
 class _Nearby:

@@ -62,7 +62,13 @@ def _law(bound: Bound, instance: Any) -> Law:
         return bound.checked(instance.quantile, u.shape, u)
 
     moments = float(np.min(getattr(instance, "moments", math.inf)))
-    return Law(bound.kind, sample, quantile if hasattr(instance, "quantile") else None, moments)
+    return Law(
+        bound.kind,
+        sample,
+        quantile if hasattr(instance, "quantile") else None,
+        moments,
+        getattr(instance, "variance", None),
+    )
 
 
 def _table(entries: dict[str, Rows], scope: Scope) -> Table:

@@ -36,6 +36,7 @@ class Law:
     sample: Callable[[np.random.Generator, Shape], Array]
     quantile: Callable[[Array], Array] | None
     moments: float  # those of lower order are finite
+    variance: Array | None
 
 
 @dataclass(frozen=True)

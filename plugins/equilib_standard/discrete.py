@@ -26,6 +26,11 @@ class Discrete:
     def shape(self) -> Shape:
         return self.values.shape[1:]
 
+    @property
+    def variance(self) -> Array:
+        mean = np.average(self.values, axis=0, weights=self.probabilities)
+        return np.asarray(np.average((self.values - mean) ** 2, axis=0, weights=self.probabilities))
+
     def validate(self, shape: Shape) -> None:
         if self.values.ndim == 0 or self.values.size == 0:
             raise ScenarioError("must be a list of outcomes, such as [0, 1], or of rows of them.", "values")

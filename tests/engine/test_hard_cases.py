@@ -81,6 +81,13 @@ def test_a_large_constant_does_not_hide_a_gain():
     assert solve(alone(normal(), loss="1e12 + (x**2 - 1)**2 + 0.3 * x + z * x", start=1)).equilibrium < -1
 
 
+def test_a_rare_value_that_no_sample_drew():
+    shock = {"kind": "discrete", "values": [0, 1e6], "probabilities": [1 - 1e-8, 1e-8]}
+    result = solve(alone(shock, loss="(x - z)**2"), 10_000)
+    assert result.status == "not_converged"
+    assert "rare values" in result.messages[0]
+
+
 def test_many_valleys():
     result = solve(alone(size=3, loss="sum(x**2 - 10 * cos(2 * pi * x))", set=box(-5, 5), start=3))
     assert result.status != "ok" or np.abs(result.equilibrium).max() < 1e-6
