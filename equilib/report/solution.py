@@ -31,6 +31,8 @@ def summary(result: Result) -> Page:
 
 
 def settings(result: Result) -> str:
+    if not result.samples:
+        return "The game has no noise, so nothing was sampled."
     return f"Method {result.method}, {result.samples:,} samples, seed {result.seed}."
 
 
