@@ -155,7 +155,8 @@ def _between_scrambles(fit: Fit, propagation: Propagation, independent: ErrorSou
     all_agree = variance < 1e-18 * independent.variance
     is_staircase = all_agree | bool(propagation.field.is_kinked or propagation.model.kinks)
     variance += is_staircase * independent.variance * max(1 / scrambles[0].count, 1e-3)
-    return replace(independent, variance=variance, freedom=np.full(len(variance), count - 1), factor=operator)
+    # Their errors have heavier tails than normal ones, so each counts as half a degree of freedom.
+    return replace(independent, variance=variance, freedom=np.full(len(variance), count / 2), factor=operator)
 
 
 def _each_sample(fit: Fit, propagation: Propagation, count: int) -> _Powers:

@@ -11,13 +11,13 @@ from equilib.sampling.noise import CHUNK_NUMBERS, Draws, Key, Noise, generator
 from equilib.sampling.sample import Span
 
 MOST_DIMENSIONS = 21_201  # that SciPy has direction numbers for
-_LEAST_SCRAMBLES = 16
+_LEAST_SCRAMBLES = 32  # their errors are skewed, and with fewer the intervals fall short
 _MOST_POINTS = 2**22  # in one scramble, for SciPy reaches a chunk by stepping through the points before it
 _BITS = 30
 
 
 def scrambles(seed: int, samples: int) -> tuple[Span, ...]:
-    """Points are balanced in powers of two, so this uses up to a sixteenth fewer than `samples`."""
+    """Points are balanced in powers of two, so this uses up to 3% fewer than `samples`."""
     points = min(2 ** ((samples // _LEAST_SCRAMBLES).bit_length() - 1), _MOST_POINTS)
     return tuple(Span((seed, "scramble", k), 0, points) for k in range(samples // points))
 
