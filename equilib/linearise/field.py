@@ -78,14 +78,20 @@ class Field:
         return Jacobian(apply, model.dimension, max(linear.widest, model.dimension), dense=dense)
 
     def adapted(self, w: Array, scale: Array, slack: float = 1.0) -> "Field":
-        """With kinks smoothed to suit `w`. A width within a factor `slack` of the right one is kept."""
+        """With kinks smoothed to suit `w`. A width within a factor `slack` of the right one is kept.
+
+        If all are kept it is this very field, so a caller need not evaluate it again.
+        """
         field = self
         if self.model.kinks:
             wanted = {node: window.sharpness for node, window in windows(self.model, self.sample, w).items()}
             sharpness = {node: _kept(self.sharpness.get(node), new, slack) for node, new in wanted.items()}
-            field = replace(field, sharpness=sharpness)
+            if not all(np.array_equal(new, self.sharpness.get(node, ())) for node, new in sharpness.items()):
+                field = replace(field, sharpness=sharpness)
         if self.secants is not None and not self.plane:
-            field = replace(field, secants=_kept(self.secants, self._secant_widths(w, scale), slack))
+            secants = _kept(self.secants, self._secant_widths(w, scale), slack)
+            if not np.array_equal(secants, self.secants):
+                field = replace(field, secants=secants)
         return field
 
     def spread(self, w: Array) -> Array:
