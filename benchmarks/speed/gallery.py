@@ -35,7 +35,7 @@ def time_equilib(scenario: Path, numbers: int):
 
         def sampling(terms):
             for span in sample.spans:
-                sample.part(span).moments(terms, values)
+                sample.batch(span).moments(terms, values)
 
         times = [timed(partial(sampling, terms), repeats=2)[0] for terms in (model.operator.terms, model.terms)]
         draws, _ = timed(lambda: list(workers.map(partial(_draw, sample), sample.tasks())))

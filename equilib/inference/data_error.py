@@ -30,7 +30,7 @@ def data_error(table: Table, propagation: Propagation) -> ErrorSource:
     problem = ""
     if len(varying) and freedom[slowest] < _LEAST_FREEDOM:
         problem = (
-            f"The {table.rows:,} rows of '{next(iter(table.columns)).data}' are too few, or follow each other too "
+            f"The {table.rows:,} rows of '{table.name}' are too few, or follow each other too "
             "closely, to give an interval for the population. Use a longer series, remove its trend, or set "
             "exact = true if these rows are the whole distribution."
         )

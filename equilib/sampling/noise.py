@@ -2,9 +2,11 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
@@ -42,12 +44,17 @@ class Law:
     variance: Array | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     """Observations in time order. All its entries come from one row."""
 
     columns: Draws
     exact: bool
+
+    @property
+    def name(self) -> str:
+        """That of its first entry."""
+        return str(next(iter(self.columns)).data)
 
     @property
     def rows(self) -> int:
@@ -82,16 +89,22 @@ class Noise:
     def usual_chunk(self) -> int:
         return max(CHUNK_NUMBERS // max(self.width, 1), 1)
 
-    def draw(self, key: Key, count: int, wanted: Iterable[Node]) -> Draws:
-        draws = {}
-        for node in wanted:
-            if node in self.laws:
-                draws[node] = self.laws[node].sample(generator((*key, node.data)), (count, *node.shape))
-            else:
-                table = next(table for table in self.tables if node in table.columns)
-                rows = generator((*key, next(iter(table.columns)).data)).integers(table.rows, size=count)
-                draws[node] = table.columns[node].take(rows, axis=0)
+    def draw(self, key: Key, count: int, wanted: Collection[Node]) -> Draws:
+        laws = {node: self.laws[node] for node in wanted if node in self.laws}
+        draws = {node: law.sample(generator((*key, node.data)), (count, *node.shape)) for node, law in laws.items()}
+        for table in self.tables:
+            if nodes := [node for node in wanted if node in table.columns]:
+                rows = _row_kernels().random_rows(generator((*key, table.name)), table.rows, count)
+                draws |= {node: table.columns[node].take(rows, axis=0) for node in nodes}
         return draws
+
+    def times_drawn(self, key: Key, count: int, table: Table) -> Array:
+        """For each row of the table, how many of those draws come from it."""
+        return np.asarray(_row_kernels().times_drawn(generator((*key, table.name)), table.rows, count))
+
+
+def _row_kernels() -> ModuleType:
+    return import_module("equilib.kernels.rows")  # importing Numba takes a third of a second
 
 
 def as_values(draws: Draws) -> dict[Node, Array]:

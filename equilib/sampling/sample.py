@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +11,7 @@ from equilib.contracts import Array
 from equilib.expression.nodes import Node
 from equilib.expression.tape import Values
 from equilib.sampling.journal import Journal
-from equilib.sampling.noise import Draws, Key, Noise, as_values
+from equilib.sampling.noise import Draws, Key, Noise, Table, as_values
 from equilib.sampling.sums import Totals, sums_of
 from equilib.sampling.workers import Workers
 
@@ -20,6 +20,7 @@ USUAL_TASKS, MOST_TASKS = 32, 2**16
 TASK_NUMBERS = 2**26  # a longer pass gets more tasks, so that a kill loses little and a cluster has enough to share
 LONG_SAMPLES = 2**20
 _PROBED_SAMPLES = 64
+_DRAWS_A_ROW = 8  # from which counting a table's draws beats computing each
 
 Moments = dict[Node, Array]  # by term, shape (2, *term.layout, points): the mean, and the mean square
 
@@ -41,6 +42,7 @@ class Sample:
     on_progress: Callable[[int], None] | None = None
     known: Moments = field(default_factory=dict)  # of the terms that hold noise alone
     shifts: Mapping[Node, Array] = field(default_factory=dict)  # added to the means: a control variate
+    times_drawn: dict[Table, Array] = field(default_factory=dict)  # by row, once they have been counted
     run_length: int = 0  # of the run that this is one batch of, which decides whether compiling pays
 
     @cached_property
@@ -54,6 +56,10 @@ class Sample:
 
     def part(self, *spans: Span) -> "Sample":
         return Sample(self.noise, spans, self.workers)
+
+    def batch(self, span: Span, on_progress: Callable[[int], None] | None = None) -> "Sample":
+        """A part that is compiled if that pays over the whole sample."""
+        return Sample(self.noise, (span,), self.workers, on_progress, run_length=self.count)
 
     def subsample(self, count: int) -> "Sample":
         """At most `count` of the samples. They come from the last spans, which are the longest."""
@@ -113,17 +119,29 @@ class Sample:
 
     def _totals(self, terms: tuple[Node, ...], values: Values) -> Totals:
         work = Pass(self, terms, values, max(self.count, self.run_length // 4))
-        if self._fits and not self.on_progress and not work.sums.is_compiled(self.count, work.points):
-            work.sums.add(work.fixed, self._kept, totals := work.zeros())
-            return totals
-        return work.totals()
+        sums, totals = work.sums, work.sums.zeros(work.points)
+        if table := work.table:
+            if table not in self.times_drawn:
+                [self.times_drawn[table]] = work.totals()
+            drawn = np.flatnonzero(times := self.times_drawn[table])
+            rows = as_values({node: table.columns[node][drawn] for node in sums.noise})
+            sums.add(work.fixed, rows, totals, times[drawn])
+        elif self._fits and not self.on_progress and not sums.is_compiled(work.count, work.points):
+            sums.add(work.fixed, self._kept, totals)
+        else:
+            totals = work.totals()
+        return totals
 
-    def draws(self, spans: Sequence[Span], wanted: Sequence[Node]) -> Iterator[Draws]:
+    def chunks(self, spans: Sequence[Span]) -> Iterator[tuple[Key, int]]:
+        """The name and the length of each."""
         for span in spans:
             for start in range(span.start, span.stop, self.noise.chunk):
                 if self.workers.stopping.is_set():
                     return
-                yield self.noise.draw((*span.stream, start), min(self.noise.chunk, span.stop - start), wanted)
+                yield (*span.stream, start), min(self.noise.chunk, span.stop - start)
+
+    def draws(self, spans: Sequence[Span], wanted: Sequence[Node]) -> Iterator[Draws]:
+        return (self.noise.draw(key, count, wanted) for key, count in self.chunks(spans))
 
     @property
     def is_long(self) -> bool:
@@ -143,19 +161,24 @@ class Sample:
 class Pass:
     """The sums of terms over a sample: a fixed list of tasks, added up in a fixed order wherever and whenever they ran.
 
-    `count` is the length of the whole pass, which decides whether it is compiled, and so how it rounds.
+    `count` is the length of the whole pass, which decides whether it is compiled, and so how it rounds. If one
+    short table is all the noise, the pass only counts the draws of each row, so that each is computed once.
     """
 
     def __init__(self, sample: Sample, terms: tuple[Node, ...], values: Values, count: int) -> None:
         self.sample, self.values, self.count, self.sums = sample, values, count, sums_of(terms)
         self.fixed = self.sums.fixed_at(values)
         self.points = max((value.shape[-2] for value in self.fixed.values()), default=1)
+        short = (table for table in sample.noise.tables if table.rows * _DRAWS_A_ROW <= count)
+        self.table = next((table for table in short if table.columns.keys() >= {*self.sums.noise}), None)
 
     def zeros(self) -> Totals:
-        return self.sums.zeros(self.points)
+        return [np.zeros(self.table.rows)] if self.table else self.sums.zeros(self.points)
 
     def task(self) -> Callable[[Sequence[Span]], Totals]:
         """A function that gives the sums over some spans. Several threads may call it at once."""
+        if self.table:
+            return partial(self._count_rows, self.table)
         accumulate = self.sums.accumulator(self.fixed, self.count, self.points)
 
         def run(spans: Sequence[Span]) -> Totals:
@@ -166,10 +189,14 @@ class Pass:
 
         return run
 
+    def _count_rows(self, table: Table, spans: Sequence[Span]) -> Totals:
+        each = (self.sample.noise.times_drawn(key, count, table) for key, count in self.sample.chunks(spans))
+        return [sum(each, np.zeros(table.rows))]
+
     def totals(self) -> Totals:
         sample, workers = self.sample, self.sample.workers
         journal, cluster = (workers.journal, workers.cluster) if sample.is_long else (None, None)
-        tasks, totals = sample.tasks(self.sums.tape.widest * self.points), self.zeros()
+        tasks, totals = sample.tasks(1 if self.table else self.sums.tape.widest * self.points), self.zeros()
         key = self._key(journal, tasks) if journal else ""
         if done := journal.restore(key, totals) if journal else 0:
             self._report(tasks[:done])

@@ -1,13 +1,14 @@
 """Scrambled Sobol points in place of random draws. Each stream is one scramble."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from equilib.contracts import Array, Indices
 from equilib.errors import ScenarioError
 from equilib.expression.nodes import Node
-from equilib.sampling.noise import CHUNK_NUMBERS, Draws, Key, Noise, generator
+from equilib.sampling.noise import CHUNK_NUMBERS, Draws, Key, Noise, Table, generator
 from equilib.sampling.sample import Span
 
 MOST_DIMENSIONS = 21_201  # that SciPy has direction numbers for
@@ -41,7 +42,22 @@ class SobolNoise(Noise):
         """A power of two, in which Sobol points are balanced."""
         return 1 << max((4 * CHUNK_NUMBERS // max(self.width, 1)).bit_length() - 1, 0)
 
-    def draw(self, key: Key, count: int, wanted: Iterable[Node]) -> Draws:
+    def draw(self, key: Key, count: int, wanted: Collection[Node]) -> Draws:
+        uniforms, draws = self._uniforms(key, count), {}
+        for (node, law), u in zip(self.laws.items(), uniforms, strict=False):
+            if node in wanted:
+                assert law.quantile
+                draws[node] = np.ascontiguousarray(law.quantile(u.reshape(count, *node.shape)))
+        for table, u in zip(self.tables, uniforms[len(self.laws) :], strict=True):
+            draws |= {node: column[_row_at(u, table)] for node, column in table.columns.items() if node in wanted}
+        return draws
+
+    def times_drawn(self, key: Key, count: int, table: Table) -> Array:
+        u = self._uniforms(key, count)[len(self.laws) + self.tables.index(table)]
+        return np.bincount(_row_at(u, table), minlength=table.rows).astype(float)
+
+    def _uniforms(self, key: Key, count: int) -> list[Array]:
+        """Columns for each law, and then one for each table."""
         from scipy.stats import qmc
 
         *stream, start = key
@@ -50,11 +66,8 @@ class SobolNoise(Noise):
         if start:
             engine.fast_forward(int(start))
         points = engine.random(1 << (count - 1).bit_length())[:count] + 2.0 ** -(_BITS + 1)  # never exactly 0
-        uniforms, draws = np.hsplit(points, ends[:-1]), {}
-        for (node, law), u in zip(self.laws.items(), uniforms, strict=False):
-            assert law.quantile
-            draws[node] = np.ascontiguousarray(law.quantile(u.reshape(count, *node.shape)))
-        for table, u in zip(self.tables, uniforms[len(self.laws) :], strict=True):
-            rows = (u[:, 0] * table.rows).astype(int)
-            draws |= {node: column[rows] for node, column in table.columns.items()}
-        return {node: draws[node] for node in wanted}
+        return np.hsplit(points, ends[:-1])
+
+
+def _row_at(u: Array, table: Table) -> Indices:
+    return (u[:, 0] * table.rows).astype(int)

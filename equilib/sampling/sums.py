@@ -64,27 +64,30 @@ class Sums:
 
         return accumulate
 
-    def add(self, fixed: Values, noise: Values, totals: Totals) -> None:
-        """With NumPy, on noise that is already in the layout of a tape."""
+    def add(self, fixed: Values, noise: Values, totals: Totals, times: Array | None = None) -> None:
+        """With NumPy, on noise that is already in the layout of a tape. Each sample counts once, or so many `times`."""
         count, points = next(iter(noise.values())).shape[-1], totals[0].shape[-1]
         if points > 1 and self._has_plugin:  # it takes one point a call, so let each call have many samples
             for k in range(points):
-                self.add(
-                    {node: _at(value, k) for node, value in fixed.items()}, noise, [t[..., k : k + 1] for t in totals]
-                )
+                at_point = {node: _at(value, k) for node, value in fixed.items()}
+                self.add(at_point, noise, [total[..., k : k + 1] for total in totals], times)
             return
         by_products = points > 1 and self._directional
         tape, widest = self._factors if by_products else (self.tape, self.tape.widest)
         stride = max(TAPE_NUMBERS // max(widest * points, tape.widest), 8)
         for start in range(0, count, stride):
-            values = tape({**fixed, **{node: noise[node][..., start : start + stride] for node in self.noise}})
+            some = slice(start, start + stride)
+            values = tape({**fixed, **{node: noise[node][..., some] for node in self.noise}})
             if by_products:  # nothing reads the squares of a derivative
                 for total, a, b in zip(totals, values[::2], values[1::2], strict=True):
+                    if times is not None:
+                        a, b = (a * times[some], b) if a.shape[-1] > 1 else (a, b * times[some])
                     total[0] += product_sum(a, b, -1)
                 continue
             for total, value in zip(totals, values, strict=True):
-                total[0] += value.sum(axis=-1)
-                total[1] += np.einsum("...s,...s->...", value, value)
+                weighted = value if times is None else value * times[some]
+                total[0] += weighted.sum(axis=-1)
+                total[1] += np.einsum("...s,...s->...", weighted, value)
 
     @cached_property
     def _has_plugin(self) -> bool:

@@ -49,7 +49,7 @@ def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], N
     done, history = 0, []
     try:
         for span in sample.spans:
-            batch = Sample(sample.noise, (span,), sample.workers, on_progress, run_length=sample.count)
+            batch = sample.batch(span, on_progress)
             for point in (w, finished, start.w):  # a noisy step can leave the domain of a log or a root
                 moments = batch.moments(model.terms, unsmoothed.values(point))
                 if np.isfinite(value := operator_from(model, point, moments)).all():

@@ -73,3 +73,15 @@ def test_a_newsvendor_on_data_covers_the_populations_order(tmp_path, whole_numbe
         game = alone(column(tmp_path, values), payoff="10 * min(x, z) - 4.5 * x", set=POSITIVE)
         hits.append(holds(solve(game, 10_000, starts=1).interval, 10 if whole_numbers else 11))
     assert np.mean(hits) >= 0.8
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "saa"}, {"sampler": "sobol"}])
+def test_counting_the_rows_gives_what_computing_each_draw_does(tmp_path, monkeypatch, options):
+    noise = column(tmp_path, autoregressive(0, 200), exact=True)
+    game = alone(noise, size=2, loss="sum(exp(x * z / 3) - [1, 2] * x) + (x[0] - x[1] * z)**2")
+    counted = solve(game, 20_000, **options)
+    monkeypatch.setattr("equilib.sampling.sample._DRAWS_A_ROW", np.inf)
+    computed = solve(game, 20_000, **options)
+    assert counted.status == "ok"
+    assert counted.equilibrium == pytest.approx(computed.equilibrium, rel=1e-9)
+    assert counted.standard_error == pytest.approx(computed.standard_error, rel=1e-6)

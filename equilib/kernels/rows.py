@@ -1,0 +1,55 @@
+"""Draws row numbers, several from each random word: the first digits of its fraction of 2**64, in base `rows`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from equilib.compiling import jit
+from equilib.contracts import Array, Indices
+
+Words = NDArray[np.uint64]
+
+HALF, LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
+USED_BITS = 44  # so no run of digits is likelier than another by more than a millionth
+
+
+def random_rows(rng: np.random.Generator, rows: int, count: int) -> Indices:
+    _list_digits(_words(rng, rows, count), np.uint64(rows), drawn := np.empty(count, np.intp), _digits(rows))
+    return drawn
+
+
+def times_drawn(rng: np.random.Generator, rows: int, count: int) -> Array:
+    """How often `random_rows` would give each row."""
+    _count_digits(_words(rng, rows, count), np.uint64(rows), times := np.zeros(rows, np.uint32), _digits(rows), count)
+    return times.astype(float)
+
+
+def _digits(rows: int) -> int:
+    return USED_BITS // rows.bit_length()
+
+
+def _words(rng: np.random.Generator, rows: int, count: int) -> Words:
+    return rng.bit_generator.random_raw(-(-count // _digits(rows)))
+
+
+@jit(forceinline=True)
+def _take_digit(words: Words, k: int, base: Any) -> Any:
+    word = words[k]
+    words[k] = word * base
+    return ((word >> HALF) * base + ((word & LOW_HALF) * base >> HALF)) >> HALF
+
+
+@jit
+def _list_digits(words: Words, base: np.uint64, drawn: Indices, digits: int) -> None:
+    for place in range(digits):
+        places = drawn[place::digits]
+        for k in range(len(places)):
+            places[k] = _take_digit(words, k, base)
+
+
+@jit
+def _count_digits(words: Words, base: np.uint64, times: NDArray[np.uint32], digits: int, count: int) -> None:
+    for place in range(digits):
+        for k in range(len(range(place, count, digits))):
+            times[_take_digit(words, k, base)] += 1
