@@ -1,6 +1,6 @@
 """Exact derivatives of graphs: backwards for gradients, forwards for Jacobian-vector products."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -133,19 +133,20 @@ def _transposed(node: Node, outer: Node) -> Node:
     raise NotImplementedError(f"no formula gives '{node.op}'")
 
 
-def degree(root: Node, of: Node) -> float:
-    """Of `root` as a polynomial in the variable `of`; infinite if it is not one."""
+def degree(root: Node, of: Collection[Node]) -> float:
+    """Of `root` as a polynomial in these nodes; infinite if it is not one."""
     degrees: dict[Node, float] = {}
-    for node in walk([root], lambda node: of.data not in node.variables):
-        inner = [degrees[arg] for arg in node.args] if of.data in node.variables else [0.0]
-        if node is of:
+    for node in walk([root], of.__contains__):
+        if node in of:
             degrees[node] = 1
+        elif not any(inner := [degrees[arg] for arg in node.args]):
+            degrees[node] = 0
         elif node.op in ("multiply", "square"):
             degrees[node] = inner[0] + inner[-1]
         elif node.op in (*STRUCTURAL, "add", "subtract", "negative", "mean") or (node.op == "divide" and not inner[-1]):
             degrees[node] = max(inner)
         else:
-            degrees[node] = np.inf if any(inner) else 0
+            degrees[node] = np.inf
     return degrees[root]
 
 

@@ -35,12 +35,12 @@ class Propagation:
         assert fit.root.local
         self.model, self.w, scale = fit.root.field.model, fit.root.w, fit.root.local.scale
         pooled = fit.noise_moments
-        self.field = replace(fit.root.field, sample=replace(fit.sample.subsample(samples), known=pooled), plane=None)
+        self.field = replace(fit.root.field, sample=fit.sample.subsample(samples).knowing(pooled), plane=None)
         if not fit.atoms:
             self.field = self.field.adapted(self.w, scale)
         self.local = linearise(self.field, self.w, fit.root.field(self.w), scale)
         is_costly = self.model.reported.derivative.is_differenced and self.model.dimension > 8
-        few = replace(self.field, sample=replace(self.field.sample.subsample(500), known=pooled))
+        few = replace(self.field, sample=self.field.sample.subsample(500).knowing(pooled))
         self.slopes = (few if is_costly else self.field).derivative(self.model.reported, self.w, scale)
         self.values = Field(self.model, fit.sample).values(self.w) if not fit.atoms else self.field.values(self.w)
         self._operator_error = self.model.operator.response.at(self.values, self.field.sample)

@@ -34,6 +34,7 @@ class Field:
     sharpness: Mapping[Node, Array] = field(default_factory=dict)  # of the random kinks; unsmoothed if left out
     secants: Array | None = None  # widths of differences, for a plugin whose gradient jumps
     plane: Plane | None = None  # replaces such a gradient, whose sample mean is a staircase
+    correction: Array | None = None  # stands in for the sample's shifts, where the operator needs one sample
     offset: Array | None = None
 
     @property
@@ -47,8 +48,10 @@ class Field:
         if self.plane:
             value = along(self.plane.value, w) + self.plane.jacobian @ (w - along(self.plane.anchor, w))
         else:
-            value = self.model.operator(self.values(w), self.sample)
+            operator = self.model.operator
+            value = operator(self.values(w), self.sample.plain if operator.needs_one_sample else self.sample)
             value = value[:, 0] if w.ndim == 1 else np.broadcast_to(value, w.shape)
+            value = value if self.correction is None else value + along(self.correction, w)
         return value if self.offset is None else value + along(self.offset, w)
 
     def jacobian(self, w: Array, scale: Array, *, dense: bool = True) -> Jacobian:

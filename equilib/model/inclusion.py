@@ -78,9 +78,9 @@ class Participant:
     @cached_property
     def degree(self) -> float:
         """Of its problem as a polynomial over a convex set; infinite if it is not one."""
-        rows = max((degree(excess, self.chooser.y) for excess, _ in self.constraints), default=0)
+        rows = max((degree(excess, [self.chooser.y]) for excess, _ in self.constraints), default=0)
         is_convex_set = rows <= 1 and all(piece.convex for piece in self.region.sets)
-        return degree(self.loss, self.chooser.y) if self.loss and is_convex_set else np.inf
+        return degree(self.loss, [self.chooser.y]) if self.loss and is_convex_set else np.inf
 
     @property
     def loss_is_separable(self) -> bool:

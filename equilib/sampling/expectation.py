@@ -10,7 +10,7 @@ import numpy as np
 
 from equilib.contracts import Array
 from equilib.expression.averaging import expectations, terms_of
-from equilib.expression.derivatives import SECANT_STEP, direction_for, directional, is_directional
+from equilib.expression.derivatives import SECANT_STEP, degree, direction_for, directional, is_directional
 from equilib.expression.nodes import Node, frontier
 from equilib.expression.tape import Tape, Values
 from equilib.sampling.sample import Sample
@@ -43,22 +43,29 @@ class Expectation:
         return flat
 
     @cached_property
+    def needs_one_sample(self) -> bool:
+        """Whether it is nonlinear in terms that move. In `E(a**2) - E(a)**2` only the errors of one sample cancel."""
+        terms = set(self.terms)
+        return any(term.variables for term in terms) and any(degree(root, terms) > 1 for root in self.roots)
+
+    @cached_property
     def derivative(self) -> "Linear":
         """In the unknowns."""
-        return Linear(self.roots, self._unknowns)
+        return Linear(self, self._unknowns)
 
     @cached_property
     def response(self) -> "Linear":
         """To an error in the means of its terms."""
-        return Linear(self.roots, self.terms)
+        return Linear(self, self.terms)
 
 
 class Linear:
-    """The change in some roots, given changes in `sources`. What does not depend on those is computed once."""
+    """The change in an expectation, given changes in `sources`. What does not depend on those is computed once."""
 
-    def __init__(self, roots: Sequence[Node], sources: Sequence[Node]) -> None:
+    def __init__(self, of: Expectation, sources: Sequence[Node]) -> None:
+        self._needs_one_sample = of.needs_one_sample
         self.changes = {source: direction_for(source, k) for k, source in enumerate(sources)}
-        self._whole = Expectation(directional(roots, self.changes))
+        self._whole = Expectation(directional(of.roots, self.changes))
         self._at_point = [node for node in frontier(self._whole.roots, is_directional) if not node.constant]
         self._prepare = Expectation(self._at_point)
         self._tape = Tape(self._whole.roots, given=set(self._at_point).__contains__)
@@ -69,6 +76,7 @@ class Linear:
 
     def at(self, values: Values, sample: Sample) -> Callable[..., Array]:
         """A function of the changes by source and, where plugins are differenced, of the step to take along them."""
+        sample = sample.plain if self._needs_one_sample else sample
         known = {**values, **dict(zip(self._at_point, self._prepare.arrays(values, sample), strict=True))}
 
         def apply(changes: Values, step: Array = _UNIT) -> Array:

@@ -43,6 +43,7 @@ class Sample:
     known: Moments = field(default_factory=dict)  # of the terms that hold noise alone
     shifts: Mapping[Node, Array] = field(default_factory=dict)  # added to the means: a control variate
     times_drawn: dict[Table, Array] = field(default_factory=dict)  # by row, once they have been counted
+    origin: "Sample | None" = None  # the same draws, before any means were shifted or replaced
     run_length: int = 0  # of the run that this is one batch of, which decides whether compiling pays
 
     @cached_property
@@ -73,10 +74,16 @@ class Sample:
         return self.part(*reversed(spans))
 
     def shifted(self, shifts: Mapping[Node, Array]) -> "Sample":
-        sample = replace(self, shifts=shifts)
-        if "_kept" in vars(self):
-            vars(sample)["_kept"] = self._kept
-        return sample
+        return replace(self, shifts=shifts, origin=self.plain)
+
+    def knowing(self, moments: Moments) -> "Sample":
+        """With these moments, from a larger sample, in place of its own."""
+        return replace(self, known=dict(moments), origin=self.plain)
+
+    @property
+    def plain(self) -> "Sample":
+        """With no means but its own."""
+        return self.origin or self
 
     def means(self, terms: Sequence[Node], values: Values) -> dict[Node, Array]:
         means = {term: moments[0, ..., None] for term, moments in self.moments(terms, values).items()}
@@ -94,7 +101,7 @@ class Sample:
 
     def batches(self, wanted: Sequence[Node], size: int) -> Iterator[dict[Node, Array]]:
         """The draws in order, at most `size` at a time, in the layout of a tape."""
-        whole = [self._kept] if self._fits else (as_values(draws) for draws in self.draws(self.spans, wanted))
+        whole = [self.plain._kept] if self._fits else (as_values(draws) for draws in self.draws(self.spans, wanted))
         for values in whole:
             for start in range(0, values[wanted[0]].shape[-1], size):
                 yield {node: values[node][..., start : start + size] for node in wanted}
@@ -127,7 +134,7 @@ class Sample:
             rows = as_values({node: table.columns[node][drawn] for node in sums.noise})
             sums.add(work.fixed, rows, totals, times[drawn])
         elif self._fits and not self.on_progress and not sums.is_compiled(work.count, work.points):
-            sums.add(work.fixed, self._kept, totals)
+            sums.add(work.fixed, self.plain._kept, totals)
         else:
             totals = work.totals()
         return totals

@@ -59,14 +59,18 @@ class Pool:
         self.field, self.count = field, 0
         self._point = np.zeros(field.model.dimension)
         self._moments: Moments = {}
+        self._excess = np.zeros(field.model.dimension)  # of the operator over the stand-in's, if it needs one sample
         self._pending: list[tuple[Array, int]] = []
         self._moving = [term for term in field.model.terms if term.variables]
         self._stand_in: dict[Node, Array | float] = dict.fromkeys(self._moving, 0.0)
 
     def add(self, w: Array, moments: Moments, count: int) -> None:
         totals = {term: count * moment + self._moments.get(term, 0.0) for term, moment in moments.items()}
+        point, excess = self._point + count * w, self._excess
+        if self.field.model.operator.needs_one_sample:
+            excess = excess + count * (operator_from(self.field.model, w, moments) - self.field(w))
         # One statement, so that Ctrl-C cannot leave the sums and their count out of step.
-        self._moments, self._point, self.count = totals, self._point + count * w, self.count + count
+        self._moments, self._point, self._excess, self.count = totals, point, excess, self.count + count
         if self._moving:
             self._pending.append((w, count))
 
@@ -89,9 +93,9 @@ class Pool:
         stand_in = {term: moment[0] for term, moment in fixed.items()}
         stand_in |= {term: np.asarray(total / self.count) for term, total in self._stand_in.items()}
         means = {term: moment[0] for term, moment in self.moments.items()}
-        field = replace(
-            field, sample=sample.shifted({term: (means[term] - stand_in[term])[..., None] for term in means})
-        )
+        shifted = sample.shifted({term: (means[term] - stand_in[term])[..., None] for term in means})
+        correction = self._excess / self.count if field.model.operator.needs_one_sample else None
+        field = replace(field, sample=shifted, correction=correction)
         if field.secants is None:
             return field
         return replace(

@@ -144,7 +144,10 @@ def _why_lacking(quantity: Quantity, values: Array) -> str:
 
 def _quantities(fit: Fit) -> Array:
     field, model = fit.root.field, fit.root.field.model
-    if fit.atoms or (fit.moments and has_discrete_condition(fit)):  # smoothing would blur the value
+    # A correction from other points would spoil a variance, and smoothing would blur a step.
+    if fit.atoms or (
+        fit.moments and not fit.interrupted and (model.reported.needs_one_sample or has_discrete_condition(fit))
+    ):
         field = Field(model, fit.sample)
     return model.reported(field.values(fit.w), field.sample)[:, 0]
 

@@ -1,0 +1,33 @@
+"""A variance is the difference of two large means, whose errors cancel only within one sample."""
+
+import numpy as np
+import pytest
+
+from engine_checks import alone, assert_right, normal, solve
+from equilib import Game
+
+LEVELS = pytest.mark.parametrize("level", [1, 30, 1000])
+METHODS = pytest.mark.parametrize("method", ["sfb", "saa"])
+
+
+@LEVELS
+@METHODS
+@pytest.mark.parametrize("variance", ["sd(z @ x)**2", "(E((z @ x)**2) - E(z @ x)**2)"])
+def test_mean_variance_does_not_depend_on_the_level_of_returns(level, method, variance):
+    payoff = f"E(z @ x) + dot([1, 2] - {level}, x) - {variance} / 2"
+    result = solve(alone(normal(level, size=2), size=2, payoff=payoff), 50_000, method=method)
+    assert_right(result, [1, 2])
+    assert result.covariance == pytest.approx(np.array([[7, 2], [2, 10]]), abs=0.6)
+
+
+@LEVELS
+@METHODS
+def test_a_reported_spread_does_not_depend_on_the_level(level, method):
+    game = Game(
+        noise={"z": normal(level, size=2), "target": normal([3, 4])},
+        players={"x": {"size": 2, "loss": "sum((x - target)**2)"}},
+        outputs={"spread": "sd(z @ x)"},
+    )
+    spread = solve(game, 50_000, method=method).outputs["spread"]
+    assert spread.standard_error == pytest.approx((13.5 / 50_000) ** 0.5, rel=0.05)
+    assert abs(spread.estimate - 5) < 4 * spread.standard_error
