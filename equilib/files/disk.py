@@ -17,7 +17,8 @@ def read_bytes(path: Path, limit: int = limits.DATA_BYTES) -> bytes:
             size = os.fstat(stream.fileno()).st_size
             content = b"" if size > limit else stream.read(size or limit + 1)  # a pipe's size is 0
     except FileNotFoundError:
-        raise ScenarioError(f"there is no file '{path}'. Check its name and folder.") from None
+        remedy = "Check its name and folder." if str(path).isprintable() else "Write / in place of each backslash."
+        raise ScenarioError(f"there is no file '{path}'. {remedy}") from None
     except (OSError, ValueError) as error:
         raise ScenarioError(f"cannot read '{path}': {getattr(error, 'strerror', error)}.") from None
     if max(size, len(content)) > limit:
@@ -27,15 +28,15 @@ def read_bytes(path: Path, limit: int = limits.DATA_BYTES) -> bytes:
 
 def read_text(path: Path, limit: int = limits.DATA_BYTES) -> str:
     """The text of a file saved as UTF-8, UTF-16 or Windows-1252, with plain newlines."""
-    import charset_normalizer
+    from bs4 import UnicodeDammit
 
-    readings = charset_normalizer.from_bytes(
-        read_bytes(path, limit), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    )
-    reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)  # nearly any bytes pass as that
-    if reading is None or "\0" in str(reading):
-        raise ScenarioError(f"'{path}' is not a text file. Save it as UTF-8 text.")
-    return str(reading).replace("\r\n", "\n").replace("\r", "\n")
+    if not (content := read_bytes(path, limit)):
+        raise ScenarioError(f"'{path}' is empty. Check that it was saved.")
+    # It goes by a byte-order mark, then by this order. Guessing from the content would misread some valid UTF-8.
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    if text is None or "\0" in text:
+        raise ScenarioError(f"'{path}' is not a text file. Save it as UTF-8 text, or a spreadsheet as CSV.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def check_writable(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +17,7 @@ import numpy as np
 
 from equilib.contracts import Array
 from equilib.errors import ScenarioError, located, unknown
-from equilib.files.disk import read_bytes
+from equilib.files.disk import read_bytes, read_text
 from equilib.files.keys import check_keys, text_at
 from equilib.files.tables import read_table, read_text_column
 
@@ -40,6 +41,9 @@ _READERS = {
     ".s6": "read_sparse6",
     ".json": "node_link_graph",
 }
+_XML_SUFFIXES = (".graphml", ".gexf")  # these declare their own encoding
+# A header, or a delimiter after the first id. networkx would take either for nodes.
+_TABLE_ROW = re.compile(rb"^[ \t]*((source|from)\S*[ \t]+(target|to)|[^\s#,;]+ ?[,;])", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -167,10 +171,14 @@ def _adjacency(edges: Any, weights: Array, size: int, directed: bool) -> "csr_ar
 def _read_with_networkx(path: Path, directed: bool | None) -> Any:
     import networkx as nx
 
-    content, suffix = read_bytes(path).removeprefix(b"\xef\xbb\xbf"), path.suffix.lower()
+    suffix = path.suffix.lower()
+    content = read_bytes(path) if suffix in _XML_SUFFIXES else read_text(path).encode()
     reader = getattr(nx, (_LIST_READERS | _READERS)[suffix])
     keywords: dict[str, Any] = {}
     if suffix in _LIST_READERS:
+        if _TABLE_ROW.search(content):
+            remedy = "Leave only ids and weights, with spaces between, or save it as .csv with the header source,target"
+            raise ScenarioError(f"'{path}' has a header or commas. {remedy}.", "file")
         keywords["create_using"] = nx.DiGraph if directed else nx.Graph
     if reader is nx.read_edgelist and b"{" not in content:  # a third column is a weight, or else a table of attributes
         keywords["data"] = [("weight", float)]

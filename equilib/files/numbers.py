@@ -17,6 +17,11 @@ _PATTERNS = {
 
 def read_number(text: str, mark: str) -> float | None:
     """The number that `text` spells with this decimal mark: NaN if it is blank, and None if it spells none."""
+    if _GROUPING[mark] not in text:
+        try:  # most cells are plain, and this is many times faster than the pattern
+            return float(text.replace(mark, "."))
+        except ValueError:
+            pass
     text = unicodedata.normalize("NFKC", text).translate(_PLAIN).strip()
     if _PATTERNS[mark].fullmatch(text):
         return float(text.replace(" ", "").replace(_GROUPING[mark], "").replace(mark, "."))

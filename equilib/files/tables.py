@@ -98,15 +98,12 @@ class Table:
                 if np.isfinite(values).all():
                     return values
         mark = self._decimal_mark(name)
-        values = np.empty(len(cells))
-        for row, cell in enumerate(cells):
-            if (value := read_number(cell, mark)) is None or abs(value) == np.inf:
-                problem = (
-                    f"{reprlib.repr(cell)} is not a finite number like 1234{mark}5. Correct it, or remove the row."
-                )
-                raise self.fault(row, name, problem)
-            values[row] = value
-        return values
+        numbers = [read_number(cell, mark) for cell in cells]
+        if faulty := {None, np.inf, -np.inf}.intersection(numbers):
+            row = min(map(numbers.index, faulty))
+            problem = f"{reprlib.repr(cells[row])} is not a finite number like -1234{mark}5."
+            raise self.fault(row, name, f"{problem} Correct it, or remove the row.")
+        return np.array(numbers, dtype=float)
 
     def filled_numbers(self, name: str) -> Array:
         values = self.numbers(name)
@@ -136,7 +133,7 @@ def read_table(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -
     for name, found in places.items():
         if len(found) > 1:
             raise ScenarioError(f"'{path}' has {len(found)} columns named '{name}'. Rename all but one.")
-    columns = _read_body(path, text, header)
+    columns = _read_body(path, text, header, [found[0] for found in places.values()])
     table = Table(path, header, text, {name: columns[found[0]] for name, found in places.items()})
     for surplus in columns[len(header.names) :]:
         if (filled := _filled(surplus)).any():
@@ -169,12 +166,16 @@ def _find_header(path: Path, text: str, names: Sequence[str]) -> Header:
     header = max(candidates, key=lambda row: (len(wanted.intersection(map(_folded, row.names))), row.likeness()))
     if missing := [name for name in names if not header.places(name)]:
         known = [cell.strip() for cell in header.names if cell.strip()]
-        raise ScenarioError(f"'{path}', line {header.line}: {unknown('column', missing[0], known)}")
+        problem = f"{unknown('column', missing[0], known)} A header row must name {', '.join(names)}."
+        raise ScenarioError(f"'{path}', line {header.line}: {problem}")
     return header
 
 
-def _read_body(path: Path, text: str, header: Header) -> list[Cells]:
-    """Every column below the header, without the empty rows."""
+def _read_body(path: Path, text: str, header: Header, wanted: Sequence[int]) -> list[Cells]:
+    """Every column below the header, without the empty rows.
+
+    A column that is not wanted keeps one byte of each cell, which tells if it is filled. The first may name a total.
+    """
     import pandas as pd
 
     if not header.below:
@@ -182,7 +183,7 @@ def _read_body(path: Path, text: str, header: Header) -> list[Cells]:
     # Empty lines stand in for the header and the titles, so that pandas's messages count lines from the top.
     body = "\n" * header.line + text.split("\n", header.line)[-1]
     # Rows of delimiters alone count too: pandas would take the surplus cells of a wide first row for an index.
-    first_line = body.lstrip(" \t\n".replace(header.delimiter, "")).partition("\n")[0]
+    first_line = body[: 2**20].lstrip(" \t\n".replace(header.delimiter, "")).partition("\n")[0]
     width = max(first_line.count(header.delimiter) + 1, *map(len, [header.names, *header.below]))
     if width * (text.count("\n") - header.line) > limits.ARRAY_ENTRIES:
         raise ScenarioError(f"'{path}' has more than the limit of {limits.ARRAY_ENTRIES:,} cells.")
@@ -191,7 +192,7 @@ def _read_body(path: Path, text: str, header: Header) -> list[Cells]:
             io.BytesIO(body.encode()),
             sep=header.delimiter,
             names=range(width),
-            dtype=object,
+            dtype={k: "S1" if 0 < k < len(header.names) and k not in wanted else object for k in range(width)},
             na_filter=False,
             skipinitialspace=True,
         )
@@ -205,7 +206,10 @@ def _read_body(path: Path, text: str, header: Header) -> list[Cells]:
 
 
 def _filled(cells: Cells) -> Mask:
-    return np.fromiter(map(str.strip, cells), bool, len(cells))
+    strip = (
+        str.strip if len(cells) and isinstance(cells[0], str) else len
+    )  # one byte cannot show that the rest is blank
+    return np.fromiter(map(strip, cells), bool, len(cells))
 
 
 def _folded(name: str) -> str:

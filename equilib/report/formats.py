@@ -8,6 +8,8 @@ from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pydantic_core
+
 from equilib.errors import ScenarioError
 
 Row = Sequence[str | float]
@@ -25,8 +27,14 @@ def plot_format(path: Path) -> str:
 
 
 def to_json(content: dict[str, Any]) -> str:
-    """Strict JSON with one key a line. Indenting the arrays too would be several times slower."""
-    lines = (f"  {json.dumps(key)}: {json.dumps(value, allow_nan=False)}" for key, value in content.items())
+    """Strict JSON with one key a line."""
+
+    def encoded(value: Any) -> str:
+        if isinstance(value, str):  # it may hold a file's name that is not Unicode, which pydantic refuses
+            return json.dumps(value)
+        return pydantic_core.to_json(value, inf_nan_mode="null", ensure_ascii=True).decode()  # far faster on floats
+
+    lines = (f"  {encoded(key)}: {encoded(value)}" for key, value in content.items())
     return "{\n" + ",\n".join(lines) + "\n}"
 
 

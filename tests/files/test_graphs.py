@@ -85,3 +85,18 @@ def test_a_damaged_graph_file(tmp_path, suffix):
     (tmp_path / f"g{suffix}").write_text("<graph [")
     with pytest.raises(ScenarioError, match="is not a valid"):
         read_graph({"file": f"g{suffix}"}, tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_an_edge_list_as_people_save_it(tmp_path, encoding):
+    (tmp_path / "g.txt").write_text("# from, to\rZürich Bern 2\rBern Genève 3\r", encoding=encoding)
+    graph = read_graph({"file": "g.txt", "directed": True}, tmp_path)
+    assert graph.labels == ["Bern", "Genève", "Zürich"]
+    assert graph.matrix.toarray().tolist() == [[0, 3, 0], [0, 0, 0], [2, 0, 0]]
+
+
+@pytest.mark.parametrize("text", ["source target\n1 2\n", "FromNodeId\tToNodeId\n1\t2\n", "1, 2\n2, 3\n", "1,2\n"])
+def test_a_header_or_a_comma_does_not_become_a_node(tmp_path, text):
+    (tmp_path / "g.txt").write_text(text)
+    with pytest.raises(ScenarioError, match=r"g\.txt' has a header or commas"):
+        read_graph({"file": "g.txt", "directed": False}, tmp_path)

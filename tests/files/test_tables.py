@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from equilib import ScenarioError, limits, read_columns
+from equilib import ScenarioError, limits, read_columns, read_text
 from equilib.files import read_bytes, read_text_column, write_atomically
 
 CLEAN = "day,price,load\n1,3.5,1200\n2,-0.25,13400.5\n"
@@ -47,6 +47,22 @@ def test_a_file_as_people_save_it_gives_the_clean_values(tmp_path, content):
     assert read_columns(saved(tmp_path, content), ["price", "load"]).tolist() == VALUES
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("text", ["°C\n1\n", "a\n½\n", "Ä,Ö\n1,2\n", "x\n£5\n"])
+def test_short_text_keeps_its_letters(tmp_path, text, encoding):
+    assert read_text(saved(tmp_path, text.encode(encoding))) == text
+
+
+def test_a_row_is_not_empty_if_any_column_is_filled(tmp_path):
+    values = read_columns(saved(tmp_path, "day,note,price\n1,,2\n,é,\n, ,\n"), ["price"])
+    np.testing.assert_array_equal(values, [[2], [np.nan]])
+
+
+def test_a_backslash_that_toml_read_as_an_escape_is_named(tmp_path):
+    with pytest.raises(ScenarioError, match="in place of each backslash"):
+        read_bytes(tmp_path / "data\new.csv")
+
+
 def test_one_column_of_decimal_commas(tmp_path):
     assert read_columns(saved(tmp_path, "price\n3,5\n4\n"), ["price"]).tolist() == [[3.5], [4]]
 
@@ -76,11 +92,13 @@ def test_letter_case_tells_two_columns_apart(tmp_path):
         ("day,price\n" + "1,3\n" * 300 + "2,3,5\n", "line 302"),
         ('day,price\n1,"3\n2,4\n', "quotation marks"),
         ("day,prise\n1,3\n", "Did you mean 'prise'"),
+        ("1,3\n2,4\n", "A header row must name price"),
+        ("day;price\n1;1,5\n2;-inf\n3;x\n", "line 3.*not a finite number"),
         ("price,price\n1,3\n", "2 columns named 'price'"),
         ("day,price\n1,3\n2,4\nTotal,7\n", "line 4.*row of totals"),
         ("day,price\n", "no rows"),
         ("", "is empty"),
-        (b"PK\x03\x04\x00\x00\x81", "not a text file"),
+        (b"PK\x03\x04\x00\x00\x81", "not a text file.*spreadsheet as CSV"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_the_place(tmp_path, content, message):

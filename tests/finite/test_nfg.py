@@ -69,7 +69,7 @@ def test_any_names_serve(tmp_path, given_names, names):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "the file ends, but expected NFG 1 R"),
+        ("", "is empty"),
         ('EFG 2 R ""', "found 'EFG'.*strategic form"),
         (LIST.replace('"Row"', "Row"), "line 1 .*found 'Row', but expected a name"),
         (LIST.replace("{ 2 3 }", "{ 2 3 2 }"), "2 players, but strategies for 3"),

@@ -46,7 +46,7 @@ def test_a_power_of_zero_is_a_constant_time(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"network": ""}, "net.tntp' has 0 links"),
+        ({"network": ""}, "net.tntp' is empty"),
         ({"network": NETWORK.rpartition("\n")[0]}, "line 2 of .*5 links are announced, but 4 follow"),
         ({"network": NETWORK[:-14]}, "line 9 of .*expected one link"),
         ({"network": NETWORK.replace(";\n", ";", 1)}, "line 5 of .*expected one link"),
