@@ -22,7 +22,8 @@ _NAMED_IN_FORMULAS = ("parameters", "noise", "formulas", "players")
 _OBJECTIVES = ("loss", "payoff", "gradient")
 _STEP_OPTIONS = ("batch", "step", "step_exponent")
 _TOML_WORDS = {
-    "dict_type": "must be a table",
+    "dict_type": 'must be a table that names each entry, as in { name = "..." }',
+    "int_parsing": "must be a whole number, without quotes",
     "string_type": "must be text in quotes",
     "sequence_str": "must be a list",
 }

@@ -26,9 +26,18 @@ _REMEDIES = {
     r"\{[^}]*$": "Keep a { } table on one line.",
     r"\{[^=]*:": "Write { key = value }, with an equals sign.",
     r"\b(True|False)\b": "Write true and false in lower case.",
+    r",\s*\}": "Remove the comma before the closing }.",
+    r'^[^"]*("[^"]*"[^"]*)*"[^"]*$': 'Close the quotation marks. A formula of several lines goes between """ and """.',
+    r"^\w+\s*:": "Write name = value, with an equals sign.",
+    r"^[^=\[]*[^\x00-\x7f].*=": "Put a name that has letters other than a to z in quotation marks.",
+    r"^\w+ +\w.*=": "Join the words of a name with _.",
+    r"\s//|;\s*$": "End the line with no semicolon, and start a comment with #.",
+    r"\d\s*%": "Write a share as a fraction: 0.05 for 5%.",
+    r"\u2212|\u2013": "Type the minus sign as a plain hyphen.",
+    r"=\s*(\[.*\d\s+-?\d|\([\d\s.-]+,)": "Write a list as [1, 2, 3].",
     r"[=\[,]\s*-?\.\d|\d\.\s*([,\]}]|$)": "Put a digit on each side of a decimal point, as in 0.5.",
-    r"=\s*-?\d+,\d+\s*$": "Write numbers with a decimal point, and no commas.",
-    r"""=\s*(?!true|false|inf)([A-Za-z(]|[\d.]+\s*[*/+^])""": "Put formulas and other text in quotation marks.",
+    r"=\s*-?\d+(,\d+)+\s*$": "Write numbers with a decimal point, and no commas.",
+    r"""=\s*-?(?!true|false|inf)([A-Za-z(]|[\d.]+\s*[*/+^])""": "Put formulas and other text in quotation marks.",
 }
 
 
@@ -68,6 +77,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
         except RecursionError:
             raise ScenarioError("its lists or tables are nested too deeply.") from None
         except ValueError as error:
+            if path.suffix.lower() in (".csv", ".tsv", ".tntp", ".json"):
+                raise ScenarioError("give a TOML scenario, which may name data files. See `equilib new`.") from None
             raise ScenarioError(_syntax_problem(str(error), text)) from None
 
 
@@ -79,5 +90,6 @@ def _syntax_problem(message: str, text: str) -> str:
     if "overwrite" in message or "twice" in message:
         remedy = "The name is given twice: keep one."
     else:
-        remedy = next((remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, line)), "")
+        code = re.sub(r'#[^"\r]*$', "", line)  # without its comment
+        remedy = next((remedy for pattern, remedy in _REMEDIES.items() if re.search(pattern, code)), "")
     return f"{problem} {remedy}".rstrip() + f"\n    {line}"

@@ -77,6 +77,21 @@ def test_a_plugin_reads_its_own_files(tmp_path):
         ("[players.x]\nloss = \u201cx\u201d\n", "straight quotation marks"),
         ("[parameters]\na = .5\n", "digit on each side"),
         ("[parameters]\na = 0,5\n", "decimal point"),
+        ("[solver]\nsamples = 1,000,000  # draws\n", "no commas"),
+        ('[solver]\nsamples = "1e6"\n' + SMALL, "solver.samples: must be a whole number, without quotes"),
+        ('constraints = ["x <= 1"]\n' + SMALL, "constraints: must be a table that names each entry"),
+        ('a = { kind = "normal", }', "Remove the comma"),
+        ('loss = "x**2\n + x"', "A formula of several lines"),
+        ("a = .05  # 5% a year", "digit on each side"),
+        ("a: 5", "equals sign"),
+        ("køb = 5", "Put a name .* in quotation marks"),
+        ("my cost = 5", "Join the words"),
+        ("a = 5 // cost", "comment with #"),
+        ("a = 5%", "as a fraction"),
+        ("a = \u22125", "plain hyphen"),
+        ("a = [1 2 3]", "Write a list as"),
+        ("a = (1, 2)", "Write a list as"),
+        ("a = -cost", "Put formulas"),
         ("[parameters]\na = 1\na = 2\n", "line 3.*given twice"),
         ("a = " + "[" * 5000, "nested too deeply"),
         (SMALL.encode() + "# é".encode("cp1252"), "line 3 is not UTF-8"),
@@ -147,3 +162,9 @@ def test_any_value_anywhere_gives_a_game_or_a_message(tmp_path_factory, place, v
 @given(st.integers(0, len(RICH)), st.integers(0, 6), st.text('[]{}"=.,\n\\ xi09-*()\0é', max_size=3))
 def test_any_slip_of_the_keyboard_gives_a_game_or_a_message(tmp_path_factory, position, lost, typed):
     assert_game_or_message(tmp_path_factory.getbasetemp(), RICH[:position] + typed + RICH[position + lost :])
+
+
+def test_a_data_file_in_place_of_a_scenario_is_pointed_out(tmp_path):
+    (tmp_path / "roads.tntp").write_text("<NUMBER OF LINKS> 9")
+    with pytest.raises(ScenarioError, match="give a TOML scenario"):
+        load(tmp_path / "roads.tntp")
