@@ -1,6 +1,7 @@
 """The arguments and options that commands share, as decorators."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -26,7 +27,9 @@ def number(text: str) -> int | float:
     try:
         return int(text)
     except ValueError:
-        return float(text)
+        with suppress(ValueError):
+            return float(text)
+    raise click.BadParameter(f"write a number such as 20000, 1e6 or 0.95, not '{text}'.")
 
 
 def _solver_flag(field: Field[Any]) -> Callable[[Command], Command]:

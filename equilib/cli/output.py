@@ -20,6 +20,8 @@ from equilib.report.formats import plot_format
 from equilib.result import Findings
 
 _PROGRESS_AFTER = 1.0  # seconds
+_NOT_TEXT = (".pdf", ".png", ".svg", ".jpg", ".xlsx", ".docx")
+_WHAT_EACH_WRITES = "--output writes text, .json or .csv; --report writes .html; --plot writes .png, .svg or .pdf."
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Destination:
                 taken[path.resolve()] = f"also given to --{name}"
                 if name == "plot":
                     plot_format(path)
+                elif path.suffix.lower() in (*_NOT_TEXT, ".html" if name == "output" else ".json"):
+                    raise ScenarioError(f"cannot write a {path.suffix} file. {_WHAT_EACH_WRITES}")
         suffix = paths["output"].suffix.lower() if "output" in paths else ""
         by_suffix = {".json": "json", ".csv": "csv"}.get(suffix, "table")
         return cls("json" if as_json else "csv" if as_csv else by_suffix, **paths)
@@ -65,7 +69,10 @@ class Destination:
             tell(findings.messages)
         finally:  # a closed pipe, as after `| head`, must not cost the files
             if self.plot:
-                findings.plot(self.plot, game=games[0])
+                with warnings.catch_warnings(record=True, action="always") as caught:
+                    findings.plot(self.plot, game=games[0])
+                if any("Glyph" in str(warning.message) for warning in caught):
+                    tell(["The plot's font lacks some of the letters in its labels. --report shows them all."])
             if self.report:
                 from equilib.report.document import write_report
 

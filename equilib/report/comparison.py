@@ -7,7 +7,7 @@ import numpy as np
 
 from equilib.report import solution
 from equilib.report.digits import rounded, with_error
-from equilib.report.figures import Figures, estimates
+from equilib.report.figures import Figures, binding, estimates, without_repeats
 from equilib.report.formats import Row, Sheet
 from equilib.report.page import Page, Paragraph, listed
 from equilib.report.tables import figure_table, heading, interval_heading
@@ -34,18 +34,17 @@ def details(comparison: Comparison) -> Page:
         return [*with_error(difference, error, low, high), rounded(base, base_error), rounded(changed, changed_error)]
 
     columns = ["Difference", "Std. error", interval_heading(comparison.level), "Base", "Changed"]
+    tables, repeats = without_repeats(_beside_both(comparison))
     page: Page = [
-        figure_table([heading(quantity), *columns], figures, cells)
-        for quantity, figures in _beside_both(comparison).items()
-        if figures
+        figure_table([heading(quantity), *columns], figures, cells) for quantity, figures in tables.items() if figures
     ]
-    before, after = set(comparison.base.active), set(comparison.changed.active)
-    binding = {
-        "Binding in both": [name for name in comparison.base.active if name in after],
-        "No longer binding": [name for name in comparison.base.active if name not in after],
-        "Newly binding": [name for name in comparison.changed.active if name not in before],
+    before, after = binding(comparison.base), binding(comparison.changed)
+    kinds = {
+        "Binding in both": [before[name] for name in before if name in after],
+        "No longer binding": [before[name] for name in before if name not in after],
+        "Newly binding": [after[name] for name in after if name not in before],
     }
-    return page + [Paragraph(f"{words}: {listed(names)}.") for words, names in binding.items() if names]
+    return [*page, *map(Paragraph, repeats + [f"{words}: {listed(names)}." for words, names in kinds.items() if names])]
 
 
 def sheet(comparison: Comparison) -> Sheet:

@@ -16,7 +16,7 @@ def rounded(value: float, error: float = 0.0) -> str:
     if value:
         place = max(place, _exponent(value) - _MOST_DIGITS + 1)
     value = round(float(value), -place) + 0.0  # adding zero drops the sign of -0.0
-    if place >= -9 and abs(value) < 1e12:
+    if place >= -9 and abs(value) < 1e9:
         return f"{value:.{max(0, -place)}f}"
     return f"{value:.{max(0, _exponent(value) - place)}e}" if value else "0"
 

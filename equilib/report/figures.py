@@ -1,6 +1,7 @@
 """Lists a result's figures one number a row, under the names that tables and CSV files share."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
@@ -31,15 +32,48 @@ class Figures:
             name = f"{self.name}[{','.join(map(str, index))}]" if index else self.name
             yield name, self.labels[index[0] if index else 0] if self.labels else "", values
 
-    def captions(self) -> list[str]:
-        """A short name for each entry, for plots. A label that is only a number would not say what it names."""
 
-        def caption(name: str, label: str) -> str:
-            if label.isdigit() and len(self.shape) == 1:
-                return f"{self.name} {label}"
-            return f"{label} {name}" if label and len(self.shape) > 1 else label or name
+def labelled(name: str, label: str) -> str:
+    return f"{name} ({label})" if label and not name.endswith(f"[{label}]") else name
 
-        return [caption(name, label) for name, label, _ in self.rows()]
+
+def captions(groups: Sequence[Figures]) -> list[str]:
+    """A short name for each entry, for plots. A label stands alone unless it is a number or another group has it."""
+    found = [(group, name, label) for group in groups for name, label, _ in group.rows()]
+    labels = [label for group in groups for label in group.labels or ()]
+    are_shared = len(set(labels)) < len(labels) and len(groups) > 1
+
+    def caption(group: Figures, name: str, label: str) -> str:
+        is_vague = are_shared or label.isdigit()
+        if len(group.shape) > 1:
+            label += f"[{name.rpartition(',')[2]}"
+        return f"{group.name}: {label}" if is_vague else label
+
+    return [caption(group, name, label) if label else name for group, name, label in found]
+
+
+def binding(result: Result) -> dict[str, str]:
+    """By name, each binding constraint with the label of the entry that it holds."""
+
+    def label(name: str) -> str:
+        entry = re.match(r"(\w+)\[(\d+)[\d,]*\]\.", name)
+        labels = entry and entry[1] in result.players and result.players[entry[1]].labels
+        return labels[int(entry[2])] if entry and labels else ""
+
+    return {name: labelled(name, label(name)) for name in result.active}
+
+
+def without_repeats(figures: dict[str, list[Figures]]) -> tuple[dict[str, list[Figures]], list[str]]:
+    """Leaves out the vector outputs that only repeat a strategy, and gives a sentence for each."""
+    repeats = {
+        output.name: f"The output {output.name} has the same figures as {strategy.name}."
+        for output in figures.get("output", [])
+        for strategy in figures["strategy"]
+        if output.shape == strategy.shape != ()
+        and np.array_equal(output.values, strategy.values[:, : output.values.shape[1]], equal_nan=True)
+    }
+    outputs = [output for output in figures.get("output", []) if output.name not in repeats]
+    return figures | {"output": outputs}, list(repeats.values())
 
 
 def by_coordinate(result: Result, values: Array) -> list[Figures]:
@@ -65,11 +99,20 @@ def by_name(findings: Result | Comparison, table: str, values: Mapping[str, Arra
     figures = []
     for name, columns in values.items():
         shape = columns.shape[:-1]
-        # A single player's labels name its components, and not its payoff.
-        has_labels = table == "strategies" or (table == "payoffs" and shape)
-        labels = findings.players[name].labels if has_labels else None
-        figures.append(Figures(name, shape, columns.reshape(-1, columns.shape[-1]), labels))
+        figures.append(
+            Figures(name, shape, columns.reshape(-1, columns.shape[-1]), _labels(findings, table, name, shape))
+        )
     return figures
+
+
+def _labels(findings: Result | Comparison, table: str, name: str, shape: Shape) -> list[str] | None:
+    if table == "strategies" or (table == "payoffs" and shape):  # a single player's labels do not name its payoff
+        return findings.players[name].labels
+    # A lone player's labels also name other vectors of its length. With more players, an equal length may be chance.
+    is_lone = len(findings.players) == 1 and not any(payoff.estimate.shape for payoff in findings.payoffs.values())
+    return next(
+        (player.labels for player in findings.players.values() if is_lone and player.shape == shape != ()), None
+    )
 
 
 def sensitivities(result: Result) -> tuple[list[str], dict[str, list[Figures]]]:

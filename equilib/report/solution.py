@@ -7,7 +7,7 @@ from math import nan
 import numpy as np
 
 from equilib.report.digits import percent, rounded, significant
-from equilib.report.figures import Figures, by_coordinate, by_name, estimates, sensitivities
+from equilib.report.figures import Figures, binding, by_coordinate, by_name, estimates, sensitivities, without_repeats
 from equilib.report.formats import Row, Sheet
 from equilib.report.page import Page, Paragraph, listed
 from equilib.report.tables import estimate_table, figure_table
@@ -23,7 +23,6 @@ _VERDICTS = {
     "not_isolated": "Found an equilibrium, but others lie arbitrarily near it: these figures are one of many.",
 }
 _MOST_COLUMNS = 24
-_COLUMNS_PER_TABLE = 6
 
 
 def summary(result: Result) -> Page:
@@ -38,11 +37,13 @@ def settings(result: Result) -> str:
 
 def details(result: Result) -> Page:
     page = Page()
-    for quantity, figures in estimates(result).items():
+    tables, repeats = without_repeats(estimates(result))
+    is_exact = not result.samples and not any(g.values[:, 1].any() for figures in tables.values() for g in figures)
+    for quantity, figures in tables.items():
         if figures:
-            page.append(estimate_table(quantity, figures, result.level))
-        if quantity == "strategy" and result.active:
-            page.append(Paragraph(f"Binding: {listed(result.active)}."))
+            page.append(estimate_table(quantity, figures, result.level, is_exact=is_exact))
+        if quantity == "strategy":
+            page += map(Paragraph, [f"Binding: {listed(binding(result).values())}."] * bool(result.active) + repeats)
     for section in (_deviation_gains, _error_parts, _variance_shares, _other_equilibria, _sensitivities, _conditions):
         page += section(result)
     return page
@@ -79,7 +80,7 @@ def _verdict(result: Result) -> Paragraph:
     if result.status != "ok":
         return Paragraph(f"{words} (status: {result.status})", "bad")
     if len(result.equilibria) > 1:
-        words = f"Found {len(result.equilibria):,} equilibria. The error bars are for the first."
+        words = f"Found {len(result.equilibria):,} equilibria. The estimates are for the first."
     return Paragraph(words, "good")
 
 
@@ -120,24 +121,21 @@ def _other_equilibria(result: Result) -> Page:
 
 def _sensitivities(result: Result) -> Page:
     entries, derivatives = sensitivities(result)
-    figures = [group for groups in derivatives.values() for group in groups]
-    return _side_by_side("Derivative in", entries, figures, significant)
+    figures = [group for groups in without_repeats(derivatives)[0].values() for group in groups]
+    return _side_by_side("Derivative in", entries, figures, significant) if entries else []
 
 
 def _side_by_side(heading: str, names: list[str], figures: Sequence[Figures], cell: Callable[[float], str]) -> Page:
-    """Figures with a column for each name, in as many tables as they need."""
-    page = Page()
-    for start in range(0, min(len(names), _MOST_COLUMNS), _COLUMNS_PER_TABLE):
-        columns = slice(start, start + _COLUMNS_PER_TABLE)
-        part = [replace(group, values=group.values[:, columns]) for group in figures]
-        page.append(figure_table([heading, *names[columns]], part, lambda values: list(map(cell, values))))
-    if len(names) > _MOST_COLUMNS:
-        page.append(Paragraph(f"--json gives the other {len(names) - _MOST_COLUMNS:,}."))
-    return page
+    """Figures with a column for each name."""
+    shown = [replace(group, values=group.values[:, :_MOST_COLUMNS]) for group in figures]
+    table = figure_table([heading, *names[:_MOST_COLUMNS]], shown, lambda values: list(map(cell, values)))
+    hidden = len(names) - _MOST_COLUMNS
+    return [table, Paragraph(f"--json gives the other {hidden:,} columns.")] if hidden > 0 else [table]
 
 
 def _conditions(result: Result) -> Page:
     """Those that hold in one sentence, and each of the others in full."""
     held = [name.replace("_", " ").replace("jacobian", "Jacobian") for name, c in result.conditions.items() if c.holds]
-    others = (condition.explanation for condition in result.conditions.values() if not condition.holds)
+    in_verdict = ["unique"] * (result.status == "ok" and len(result.equilibria) > 1)
+    others = (c.explanation for name, c in result.conditions.items() if not c.holds and name not in in_verdict)
     return [Paragraph(text) for text in [f"Conditions that hold: {', '.join(held)}."] * bool(held) + list(others)]

@@ -6,7 +6,7 @@ from math import isfinite, nan
 import numpy as np
 
 from equilib.report.digits import percent, rounded, significant
-from equilib.report.figures import QUANTITY_NAMES, Figures, by_coordinate, by_name
+from equilib.report.figures import QUANTITY_NAMES, Figures, binding, by_coordinate, by_name
 from equilib.report.formats import Row, Sheet
 from equilib.report.page import Page, Paragraph, Table, listed
 from equilib.report.tables import figure_table, heading
@@ -26,16 +26,16 @@ def summary(study: Study) -> Page:
         return [Paragraph(f"The study failed or is incomplete. (status: {study.status})", "bad"), how]
     intervals = f"The {100 * study.level:g}% intervals"
     least_allowed = least_by_chance(study)
-    short = [
-        name if quantity == "strategy" else f"{name} ({heading(quantity).lower()})"
+    coverages = {
+        name if quantity == "strategy" else f"{name} ({heading(quantity).lower()})": values[0]
         for quantity, figures in _figures(study).items()
         for group in figures
         for name, _, values in group.rows()
-        if values[0] < least_allowed
-    ]
-    if short:
+        if isfinite(values[0])
+    }
+    if short := [name for name, coverage in coverages.items() if coverage < least_allowed]:
         return [Paragraph(f"{intervals} miss more often than chance explains, for {listed(short)}.", "bad"), how]
-    least, most = percent(study.coverage.min()), percent(study.coverage.max())
+    least, most = percent(min(coverages.values())), percent(max(coverages.values()))
     span = least if least == most else f"{least} to {most}"
     words = f"{intervals} held the reference in {span} of the runs: no sign that they are too narrow."
     return [Paragraph(words, "good"), how]
@@ -67,7 +67,7 @@ def details(study: Study) -> Page:
         if groups:
             page.append(figure_table([heading(quantity), "Coverage"], groups, lambda values: [percent(values[0])]))
     if study.reference.active:
-        page.append(Paragraph(f"Binding: {listed(study.reference.active)}."))
+        page.append(Paragraph(f"Binding: {listed(binding(study.reference).values())}."))
     return page
 
 

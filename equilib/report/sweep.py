@@ -7,13 +7,12 @@ import numpy as np
 
 from equilib.report import solution
 from equilib.report.digits import rounded
-from equilib.report.figures import Figures, estimates
+from equilib.report.figures import Figures, binding, estimates, labelled, without_repeats
 from equilib.report.formats import Row, Sheet
 from equilib.report.page import Page, Paragraph, Table, listed
 from equilib.report.tables import heading
 from equilib.studies.findings import Sweep
 
-_COLUMNS_PER_TABLE = 5
 _MOST_COLUMNS = 15
 _MOST_POINTS = 200
 
@@ -23,8 +22,8 @@ def summary(sweep: Sweep) -> Page:
     if good == count:
         verdict = Paragraph(f"Found an equilibrium at each of {count:,} points.", "good")
     else:
-        verdict = Paragraph(f"{count - good:,} of {count:,} points are not ok: do not rely on those.", "bad")
-    first = max(filter(None, sweep.results), key=lambda result: result.status == "ok")
+        verdict = Paragraph(f"Not ok at {count - good:,} of {count:,} points: do not rely on the figures there.", "bad")
+    first = max(filter(None, sweep.results), key=lambda result: (result.samples > 0, result.status == "ok"))
     return [verdict, Paragraph(f"Varying {' and '.join(sweep.parameters)}. {solution.settings(first)}")]
 
 
@@ -34,23 +33,27 @@ def details(sweep: Sweep) -> Page:
         [*(f"{v:.10g}" for v in point), status] for point, status in zip(sweep.points, sweep.statuses, strict=True)
     ]
     columns, page = [*sweep.parameters, "Status"], Page()
-    for quantity, figures in series(sweep).items():
+    tables, repeats = without_repeats(series(sweep))
+    for quantity, figures in tables.items():
+        total = sum(len(group.values) for group in figures)
+        each = (
+            total if total <= _MOST_COLUMNS else max(_MOST_COLUMNS // len(figures), 1)
+        )  # a vector hides no other name
         entries = [
-            (f"{name} ({label})" if label else name, np.reshape(values, (-1, 4))[shown])
-            for group in figures
-            for name, label, values in group.rows(_MOST_COLUMNS)
-        ][:_MOST_COLUMNS]
+            (labelled(name, label), np.reshape(values, (-1, 4)))
+            for group in figures[:_MOST_COLUMNS]
+            for name, label, values in group.rows(each)
+        ]
         if entries:
-            page.append(Paragraph(f"{heading(quantity)}, ± its standard error", "title"))
-        for start in range(0, len(entries), _COLUMNS_PER_TABLE):
-            names, values = zip(*entries[start : start + _COLUMNS_PER_TABLE], strict=True)
+            names, values = zip(*entries, strict=True)
             rows = [lead + [_cell(*v[k, :2]) for v in values] for k, lead in enumerate(leads[shown])]
-            page.append(Table([*columns, *names], rows, text_columns=len(columns)))
-        if (hidden := sum(len(group.values) for group in figures) - len(entries)) > 0:
-            page.append(Paragraph(f"--csv gives the other {hidden:,} columns."))
-    binding = [listed(result.active) if result else "" for result in sweep.results]
-    if any(binding):
-        rows = [[*lead, names] for lead, names in zip(leads[shown], binding, strict=False)]
+            notes = [f"--csv gives the other {total - len(entries):,} columns."] * (total > len(entries))
+            page.append(Paragraph(f"{heading(quantity)}, ± its standard error", "title"))
+            page.append(Table([*columns, *names], rows, len(columns), notes))
+    page += map(Paragraph, repeats)
+    active = [listed(binding(result).values()) if result else "" for result in sweep.results[shown]]
+    if any(active):
+        rows = [[*lead, names] for lead, names in zip(leads, active, strict=False)]
         page.append(Table([*columns, "Binding"], rows, text_columns=len(columns) + 1))
     if len(leads) > _MOST_POINTS:
         page.append(Paragraph(f"--csv gives the other {len(leads) - _MOST_POINTS:,} points."))

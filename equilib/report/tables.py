@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from equilib.report.digits import with_error
-from equilib.report.figures import Figures
+from equilib.report.digits import rounded, with_error
+from equilib.report.figures import Figures, labelled
 from equilib.report.page import Table
 
 _ALL_ROWS = 120  # a table of up to this many rows is printed whole
@@ -19,7 +19,9 @@ def interval_heading(level: float) -> str:
     return f"{100 * level:g}% interval"
 
 
-def estimate_table(quantity: str, figures: Sequence[Figures], level: float) -> Table:
+def estimate_table(quantity: str, figures: Sequence[Figures], level: float, *, is_exact: bool) -> Table:
+    if is_exact:
+        return figure_table([heading(quantity), "Value"], figures, lambda values: [rounded(values[0])])
     columns = [heading(quantity), "Estimate", "Std. error", interval_heading(level)]
     return figure_table(columns, figures, lambda values: with_error(*values))
 
@@ -37,7 +39,7 @@ def figure_table(
         cut = not whole and len(group.values) > 2 * _FIRST_ROWS
         for name, label, values in group.rows(_FIRST_ROWS if cut else None):
             if any(values) or not hides_zeros:
-                rows.append([f"{name} ({label})" if label else name, *cells(values)])
+                rows.append([labelled(name, label), *cells(values)])
         if cut:
             rows.append(["..."] + [""] * (len(columns) - 1))
             first = group.values[:, 0]

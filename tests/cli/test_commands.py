@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import equilib
 from equilib import registry
 from equilib.cli import examples, main, output
+from equilib.report import to_json
 
 GAME = """
 [parameters]
@@ -122,7 +123,10 @@ def test_progress_shows_on_a_terminal_only(monkeypatch, capsys, terminal):
         ("solve g.toml --output g.toml", "is the scenario itself"),
         ("solve g.toml --plot p.doc", "End the name in .png"),
         ("solve g.toml --report g.toml", "is the scenario itself"),
-        ("solve g.toml --report r.html --output r.html", "also given to --output"),
+        ("solve g.toml --report r --output r", "also given to --output"),
+        ("solve g.toml --report r.pdf", "--report: cannot write a .pdf file"),
+        ("solve g.toml --output r.html", "--report writes .html"),
+        ("solve g.toml --samples 1,000", "write a number such as 20000"),
         ("compare g.toml", "nothing to compare"),
         ("sweep g.toml --vary target=1:2", "write cost=10:20:5"),
         ("sweep g.toml --vary target=1,2 --vary target=3,4", "given twice"),
@@ -174,3 +178,8 @@ def test_help_loads_no_heavy_library():
     outcome = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "solve" in outcome.stdout
     assert not [name for name in ("numpy", "pydantic", "rich") if name in outcome.stderr]
+
+
+def test_json_keeps_any_text():
+    content = {"change": "caf\udce9.toml", "labels": ["東京"], "figures": [1e-7, 0.1 + 0.2]}
+    assert json.loads(to_json(content).encode("ascii")) == content

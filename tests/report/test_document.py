@@ -4,13 +4,16 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html import unescape
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import equilib
 from equilib.cli import main
+from equilib.report.charts.drawing import plain
 
 TITLE = "<script>alert(1)</script> & $\\oops$"
 GAME = f"""
@@ -96,3 +99,43 @@ def test_a_plot_shows_the_estimates_without_pyplot(folder):
     assert [bar.get_width() for bar in figure.axes[0].patches] == result.equilibrium.tolist()
     assert (folder / "p.png").read_bytes().startswith(b"\x89PNG")
     assert figure.canvas.manager is None  # pyplot gives one to each figure that it keeps
+
+
+def test_a_cut_label_keeps_its_end():
+    east, west = (plain(f"Northern Regional Distribution Company ({side})") for side in ("East", "West"))
+    assert (len(east), east[-6:], west[-6:]) == (28, "(East)", "(West)")
+
+
+def test_missing_letters_are_mentioned_once(folder):
+    outcome = CliRunner().invoke(main, ["solve", "g.toml", "--plot", "p.png"])
+    assert outcome.stderr.count("font lacks") == 1
+
+
+def test_lone_numbers_take_no_place_from_charts_and_zeros_get_an_axis(folder):
+    game = replace(equilib.load("g.toml"), outputs=dict.fromkeys("abcdefghjklm", "sum(x)"))
+    figure = equilib.compare(game, set={"z.mean": 2}).plot()
+    assert "x (payoff): change" in [panel.get_suptitle() for panel in figure.subfigs]
+    assert figure.axes[0].get_xlim() == (0, 1)
+
+
+def test_a_grids_legend_names_its_parameter_in_full(folder):
+    game = replace(equilib.load("g.toml"), parameters={"G": np.eye(3), "transport_cost": 1})
+    legend = equilib.sweep(game, vary={"z.sd": [1, 2], "transport_cost": [1, 2]}).plot().axes[0].get_legend()
+    assert legend.get_title().get_text() == "transport_cost"
+
+
+def test_a_sweeps_table_has_room_for_each_name(folder):
+    game = replace(equilib.load("g.toml"), outputs={"long": f"x[0] * {list(range(20))}", "last": "sum(x)"})
+    assert "last" in str(equilib.sweep(game, vary={"z.sd": [1, 2]}))
+
+
+def test_a_studys_verdict_spans_every_figure(folder):
+    study = equilib.study(equilib.load("g.toml"), runs=3, samples=2000)
+    study = replace(study, coverage=np.ones(3), quantity_coverage={"payoffs": {"x": np.array([1, 1, 2 / 3])}})
+    assert "66.7% to 100.0% of the runs" in str(study)
+
+
+def test_dots_carry_their_labels():
+    labels = [f"town {k}" for k in range(20)]
+    game = equilib.Game(players={"x": equilib.Player(count=20, loss="(x[i] - i)**2", labels=labels)})
+    assert [text.get_text() for text in equilib.solve(game).plot().axes[0].get_xticklabels()] == labels

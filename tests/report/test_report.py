@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from equilib import Estimate, Result, ScenarioError, load_result
-from equilib.report import rows_of, to_csv, to_json
+from equilib.report import Table, print_page, rows_of, to_csv, to_json
 from equilib.report.digits import rounded
+from equilib.report.figures import captions, estimates
 from equilib.result import Condition, Layout
 
 
@@ -127,6 +128,52 @@ def test_users_text_stays_text(result):
     assert [(row["label"], row["estimate"]) for row in rows[3:5]] == [("'=1+1", "4.0"), ("", "-5.0")]
 
 
+def test_binding_constraints_carry_their_labels(result):
+    text = words(replace(result, active=["plant[1,0].lower", "plant[1]", "importer.upper"]))
+    assert "Binding: plant[1,0].lower (=1+1), plant[1], importer.upper." in text
+
+
+def test_only_a_lone_player_lends_its_labels_to_outputs():
+    lone = result_for({"x": Layout(0, (2,), ["a", "b"])}, ["x[0]", "x[1]"], [1, 2], outputs={"y": estimate([5, 6], 1)})
+    assert "y[1] (b) 6.0" in words(lone)
+    assert "y[1] 6.0" in words(replace(lone, payoffs={"x": estimate([7, 8], 1)}))
+
+
+def test_a_label_that_is_the_index_is_not_repeated():
+    text = words(result_for({"x": Layout(0, (2,), ["0", "7"])}, ["x[0]", "x[1]"], [1, 2]))
+    assert "x[0] 1.000" in text
+    assert "x[1] (7) 2.000" in text
+
+
+def test_a_game_without_errors_shows_no_error_bars():
+    noisy = result_for({"x": Layout(0, ())}, ["x"], [1.5])
+    exact = replace(noisy, samples=0, standard_error=np.zeros(1), interval=np.full((1, 2), 1.5))
+    assert "Strategy Value" in words(exact)
+    assert "Std. error" in words(replace(noisy, samples=0))  # as an estimated parameter causes
+
+
+def test_several_equilibria_are_announced_once(result):
+    conditions = {"unique": Condition(False, "2 equilibria were found.")}
+    assert str(replace(result, equilibria=np.zeros((2, 5)), conditions=conditions)).count("2 equilibria") == 1
+
+
+def test_captions_tell_players_with_the_same_labels_apart():
+    players = {"row": Layout(0, (2,), ["up", "down"]), "column": Layout(2, (2,), ["up", "down"])}
+    groups = estimates(result_for(players, [], [1, 2, 3, 4]))["strategy"]
+    assert captions(groups) == ["row: up", "row: down", "column: up", "column: down"]
+    assert captions(groups[:1]) == ["up", "down"]
+
+
+@pytest.mark.parametrize("width", [40, 60, 80])
+def test_a_narrow_terminal_breaks_no_figure(monkeypatch, capsys, width):
+    cells = [f"{k}2345.678 ± 0.012" for k in range(1, 8)]
+    for name, value in {"COLUMNS": str(width), "FORCE_COLOR": "1", "TERM": "xterm"}.items():
+        monkeypatch.setenv(name, value)
+    print_page([Table(["Name", *"abcdefg"], [["a long label " * 4, *cells]], notes=["The note."])])
+    printed = capsys.readouterr().out
+    assert [printed.count(text) for text in [*cells, "The note."]] == [1] * 8
+
+
 def test_a_large_game_is_summarised():
     large = result_for({"x": Layout(0, (10_000,))}, [f"x[{k}]" for k in range(10_000)], np.linspace(1, 3, 10_000))
     assert len(str(large).splitlines()) < 20
@@ -141,6 +188,7 @@ def test_a_large_game_is_summarised():
         (12.34567, 0.0999, "12.35"),
         (123456.7, 340, "123460"),
         (-0.0001, 0.5, "0.00"),
+        (4.2e11, 1.7e10, "4.20e+11"),
         (28.0, 0, "28"),
         (1.23456e-12, 2e-15, "1.2346e-12"),
         (1 / 3, 1e-17, "3.333333333e-01"),

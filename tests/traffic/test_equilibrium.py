@@ -135,3 +135,15 @@ def test_a_scenario_can_cap_a_link(tmp_path):
     assert result.status == "ok"
     assert result["link_flow"].estimate == pytest.approx([3.5, 2.5, 2.5, 1, 3.5])
     assert result.shadow_prices["cap"].estimate == pytest.approx(87.5 - 81)  # the toll that holds the cap
+
+
+def test_tables_show_the_flows_once_and_each_link_by_its_ends(tmp_path):
+    built = game(tmp_path, BRAESS, {(1, 2): 1})
+    result = equilib.solve(built)
+    swept = equilib.sweep(built, vary={"game.capacity_cv": [0, 0.1]}, samples=2000)
+    for findings in (result, swept, equilib.compare(built, set={"capacity[0]": 2})):
+        assert "link_flow[" not in str(findings)
+        assert "link_time[0] (1->3)" in str(findings)
+        assert "flow[1].unused (1->4)" in str(findings)
+    assert "2,000 samples" in str(swept)
+    assert result.to_frame(everything=True).set_index("name")["label"]["link_flow[0]"] == "1->3"

@@ -58,15 +58,15 @@ def picture(chart: Chart) -> bytes:
 
 
 def _drawn(charts: Sequence[Chart], *, with_titles: bool) -> Figure:
-    columns = 3 if len(charts) in (3, 5, 6, 9) else min(max(len(charts), 1), 2)
+    columns = 2 if len(charts) == 4 else min(max(len(charts), 1), 3)
     rows = max(-(-len(charts) // columns), 1)
     with matplotlib.rc_context(STYLE):
         figure = _ShownFigure((_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")
-        for number, chart in enumerate(charts, 1):
-            axes = figure.add_subplot(rows, columns, number)
-            chart.draw(axes)
+        # In a panel of its own, one chart's long labels take no room from the others.
+        for chart, panel in zip(charts, figure.subfigures(rows, columns, squeeze=False).flat, strict=False):
+            chart.draw(panel.add_subplot())
             if with_titles:
-                axes.set_title(plain(chart.title, 50), loc="left", fontweight="bold", pad=10)
+                panel.suptitle(plain(chart.title, 56), fontsize=10.5, fontweight="bold")
     return figure
 
 

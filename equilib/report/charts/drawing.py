@@ -9,18 +9,17 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from equilib.contracts import Array
-from equilib.report.figures import Figures
+from equilib.report.figures import Figures, without_repeats
 from equilib.report.page import printable
 
 COLOURS = ("#2563a8", "#e08a1e", "#2f9467", "#8a5cb8", "#2aa5b8", "#c7508b", "#8c6d4f", "#6b7785")
 BLUE, ORANGE, GREY, RED = COLOURS[0], COLOURS[1], COLOURS[-1], "#cf222e"
-MOST_CHARTS = 6  # of estimates; the tables have the rest
+MOST_CHARTS = 12  # of estimates; the tables have the rest
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.usetex": False,
     "text.parse_math": True,  # which `plain` relies on
-    "axes.titlesize": 10.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#b8c0c8",
@@ -45,20 +44,29 @@ class Chart:
 
 
 def plain(text: str, most: int = 28) -> str:
-    """Users' text, cut to fit, and never read as mathematics."""
+    """Users' text, cut to fit, and never read as mathematics. The end stays, as it often tells names apart."""
     text = " ".join(printable(text).split())
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    return (text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}").replace("$", r"\$")
 
 
-def legend(axes: Axes, handles: Sequence[Artist], names: Iterable[str]) -> None:
+def legend(axes: Axes, handles: Sequence[Artist], names: Iterable[str], title: str = "") -> None:
     """Beside the plot, where it hides nothing."""
-    labels = [f" {plain(name, 18)}" for name in names]  # older Matplotlib drops a label that begins with _
-    axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.2, handletextpad=0.3)
+    labels = [f" {plain(name, 22)}" for name in names]  # older Matplotlib drops a label that begins with _
+    axes.legend(
+        handles,
+        labels,
+        title=plain(title, 22),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        handlelength=1.2,
+        handletextpad=0.3,
+    )
 
 
 def panels(estimates: dict[str, list[Figures]], *, join_strategies: bool) -> list[tuple[str, list[Figures]]]:
     """Titled sets of figures that can share an axis. Each output has units of its own."""
     found: dict[str, list[Figures]] = {}
+    estimates, _ = without_repeats(estimates)
     for quantity in ("strategy", "output", "shadow_price", "payoff"):
         groups = estimates.get(quantity, [])
         few = join_strategies and sum(len(group.values) for group in groups) <= 16
@@ -68,7 +76,7 @@ def panels(estimates: dict[str, list[Figures]], *, join_strategies: bool) -> lis
             plural = "Strategies" if quantity == "strategy" else "Payoffs"
             if np.isfinite(group.values).any():
                 found.setdefault(plural if is_joined else f"{group.name} ({words})", []).append(group)
-    return list(found.items())[:MOST_CHARTS]
+    return list(found.items())
 
 
 def ellipse(covariance: Array, level: float) -> Array:

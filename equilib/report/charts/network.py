@@ -30,9 +30,11 @@ def charts(findings: Result | Comparison, game: Game) -> Iterator[Chart]:
         if group := next((group for group in groups if group.shape[:1] == value.shape[:1]), None):
             shown = "the change in " * is_change + "the total of " * (len(group.shape) > 1) + group.name
             caption = f"Colour shows {shown}, and size the number of links."
+            title = f"The network {name}"
             if value.shape[0] > _MOST_NODES:
-                caption += f" Of {value.shape[0]:,} nodes, these are the nearest to the best connected one."
-            yield Chart(f"The network {name}", caption, partial(_network, value.matrix, group, is_change))
+                title += f" (some of its {value.shape[0]:,} nodes)"
+                caption += " These nodes are the nearest to the best connected one."
+            yield Chart(title, caption, partial(_network, value.matrix, group, is_change))
 
 
 def _network(matrix: Any, group: Figures, is_change: bool, axes: Axes) -> None:

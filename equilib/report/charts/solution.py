@@ -10,21 +10,34 @@ from matplotlib.ticker import MaxNLocator
 
 from equilib.contracts import Array
 from equilib.inference.critical import normal_critical
-from equilib.report.charts.drawing import BLUE, COLOURS, GREY, ORANGE, Chart, ellipse, legend, panels, plain
+from equilib.report.charts.drawing import (
+    BLUE,
+    COLOURS,
+    GREY,
+    MOST_CHARTS,
+    ORANGE,
+    Chart,
+    ellipse,
+    legend,
+    panels,
+    plain,
+)
 from equilib.report.digits import rounded
-from equilib.report.figures import Figures, by_coordinate, estimates
+from equilib.report.figures import Figures, by_coordinate, captions, estimates
 from equilib.result import Result
 from equilib.studies.findings import Comparison
 
 _MOST_BARS = 16
+_MOST_NAMED_DOTS = 40
 _MOST_DOTS = 300
 _MOST_CURVES = 6
 
 
 def charts(result: Result) -> Iterator[Chart]:
-    yield from _estimates(
-        result, f"Estimates with their {100 * result.level:g}% intervals, which may be too narrow to see."
-    )
+    caption = f"Estimates with their {100 * result.level:g}% intervals, which may be too narrow to see."
+    count = len(result.equilibria) if result.status == "ok" else 1
+    for chart in _estimates(result, caption):
+        yield replace(chart, title=f"{chart.title}, equilibrium 1 of {count:,}") if count > 1 else chart
     yield from _errors(result)
 
 
@@ -38,14 +51,16 @@ def comparison_charts(comparison: Comparison) -> Iterator[Chart]:
 def _estimates(findings: Result | Comparison, caption: str) -> Iterator[Chart]:
     """A lone number is better read from the table, unless there is nothing else."""
     found = panels(estimates(findings), join_strategies=True)
-    for title, groups in [panel for panel in found if sum(len(g.values) for g in panel[1]) > 1] or found[:1]:
+    for title, groups in [panel for panel in found if sum(len(g.values) for g in panel[1]) > 1][:MOST_CHARTS] or found[
+        :1
+    ]:
         values = np.vstack([group.values for group in groups])
         if len(values) <= _MOST_BARS:
             yield Chart(title, caption, partial(_bars, groups, values))
         elif len(groups) == 1 and len(groups[0].shape) == 2 and groups[0].shape[0] <= len(COLOURS):
             yield Chart(title, caption, partial(_profiles, groups[0]))
         elif len(values) <= _MOST_DOTS:
-            yield Chart(title, caption, partial(_dots, values))
+            yield Chart(title, caption, partial(_dots, groups, values))
         else:
             yield Chart(
                 title,
@@ -69,10 +84,13 @@ def _bars(groups: list[Figures], values: Array, axes: Axes) -> None:
         align = "right" if side < 0 else "left"
         axes.annotate(text, (end, place), (5 * side, 0), textcoords="offset points", ha=align, va="center")
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(places, [plain(caption) for group in groups for caption in group.captions()])
+    axes.set_yticks(places, map(plain, captions(groups)))
     room = max(4 - len(values), 0) / 2 + 0.6
     axes.set_ylim(len(values) - 1 + room, -room)
-    axes.margins(x=0.25)
+    ends = np.nan_to_num(values[:, [0, 2, 3]], posinf=0, neginf=0)
+    least, most = ends.min(initial=0), ends.max(initial=0)
+    margin = 0.35 * (most - least) or 1  # for the numbers beside the bars
+    axes.set_xlim(least - margin * (ends[:, 0] < 0).any(), most + margin * (ends[:, 0] >= 0).any())
     axes.locator_params(axis="x", nbins=6)
     axes.grid(False, axis="y")
 
@@ -87,10 +105,13 @@ def _profiles(group: Figures, axes: Axes) -> None:
     axes.set_xlabel("Component")
 
 
-def _dots(values: Array, axes: Axes) -> None:
+def _dots(groups: list[Figures], values: Array, axes: Axes) -> None:
     axes.errorbar(range(len(values)), values[:, 0], _whiskers(values), fmt="o", color=BLUE, markersize=3, linewidth=1)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set_xlabel("Entry")
+    if len(values) <= _MOST_NAMED_DOTS and (len(groups) > 1 or groups[0].labels):
+        axes.set_xticks(range(len(values)), [plain(name, 16) for name in captions(groups)], rotation=90, fontsize=7)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.set_xlabel("Entry")
 
 
 def _ranked(values: Array, axes: Axes) -> None:
@@ -109,8 +130,8 @@ def _errors(result: Result) -> Iterator[Chart]:
     errors = result.error_parts.get("sampling", result.standard_error)
     varying = np.flatnonzero(errors > max(1e-2 * errors.max(), 1e-12 * np.abs(result.equilibrium).max()))
     chosen = varying[np.argsort(-errors[varying], kind="stable")[:_MOST_CURVES]]
-    captions = [caption for group in by_coordinate(result, errors) for caption in group.captions()]
-    names = {int(k): captions[k] for k in chosen}
+    every = captions(by_coordinate(result, errors))
+    names = {int(k): every[k] for k in chosen}
     if result.history is not None and len(result.history) > 1 and names:
         caption = (
             "How far each round's estimate was from the last, in sampling errors. The funnel is what chance allows."

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from equilib.contracts import Array
 from equilib.report.charts.drawing import BLUE, GREY, ORANGE, RED, Chart, ellipse, legend, plain
+from equilib.report.figures import by_coordinate, captions
 from equilib.report.study import least_by_chance
 from equilib.studies.findings import Study
 
@@ -32,8 +33,12 @@ def charts(study: Study) -> Iterator[Chart]:
         yield Chart("Distance from the active manifold", caption, partial(_manifold, distances))
 
 
+def _names(study: Study) -> list[str]:
+    return captions(by_coordinate(study.reference, study.coverage))
+
+
 def _scaled(study: Study, column: int) -> str:
-    return f"√n (error in {plain(study.names[study.plotted[column]])})"
+    return f"√n (error in {plain(_names(study)[study.plotted[column]])})"
 
 
 def _scatter(study: Study, axes: Axes) -> None:
@@ -72,7 +77,7 @@ def _coverage(study: Study, axes: Axes) -> None:
     legend(axes, list(handles.values()), handles)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     if len(study.names) <= _MOST_NAMED:
-        axes.set_xticks(range(len(study.names)), map(plain, study.names), rotation=30, ha="right")
+        axes.set_xticks(range(len(study.names)), map(plain, _names(study)), rotation=30, ha="right")
         axes.set_xlim(-0.5, len(study.names) - 0.5)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

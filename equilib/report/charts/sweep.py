@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from equilib.contracts import Array
 from equilib.report.charts.drawing import BLUE, COLOURS, MOST_CHARTS, RED, Chart, legend, panels, plain
+from equilib.report.figures import captions
 from equilib.report.sweep import series
 from equilib.studies.findings import Sweep
 
@@ -21,9 +22,9 @@ def charts(sweep: Sweep) -> Iterator[Chart]:
     bands = f"Bands are {100 * next(filter(None, sweep.results)).level:g}% intervals, and may be too narrow to see."
     figures = series(sweep)
     if len(sweep.parameters) == 1:
-        for title, groups in panels(figures, join_strategies=True):
+        for title, groups in panels(figures, join_strategies=True)[:MOST_CHARTS]:
             values = np.vstack([group.values for group in groups]).reshape(-1, len(is_bad), 4)
-            names = [caption for group in groups for caption in group.captions()]
+            names = captions(groups)
             some = f" These are {_MOST_FAINT} of {len(names):,} entries." * (len(names) > _MOST_FAINT)
             yield Chart(title, bands + some + crosses, partial(_curves, sweep, sweep.values, values, names, is_bad))
         return
@@ -31,8 +32,8 @@ def charts(sweep: Sweep) -> Iterator[Chart]:
     for title, groups in panels(figures, join_strategies=False):
         for group in groups:
             if len(group.values) <= 2:
-                captions = [f"{title}: {name}" for name in group.captions()] if groups[1:] or group.shape else [title]
-                single += zip(captions, group.values, strict=True)
+                titles = [f"{title}: {name}" for name in captions([group])] if groups[1:] or group.shape else [title]
+                single += zip(titles, group.values, strict=True)
             else:  # a mean has no interval without the covariance
                 mean = np.ma.masked_invalid(group.values).mean(axis=0).filled(np.nan).reshape(-1, 4)
                 single.append((f"Mean of {title}", mean * [1, np.nan, np.nan, np.nan]))
@@ -40,7 +41,7 @@ def charts(sweep: Sweep) -> Iterator[Chart]:
     for title, values in single[:MOST_CHARTS]:
         values = values.reshape(*sweep.shape, 4).swapaxes(0, 1)
         if sweep.shape[1] <= _MOST_LEVELS:
-            names = [f"{sweep.parameters[1][:10]} = {level:.4g}" for level in grid[0, :, 1]]
+            names = [f"{level:.6g}" for level in grid[0, :, 1]]
             caption = bands if np.isfinite(values[..., 2]).any() else "Over the entries of the group."
             yield Chart(title, caption + crosses, partial(_curves, sweep, grid[:, 0, 0], values, names, is_bad.T))
         else:
@@ -64,7 +65,7 @@ def _curves(sweep: Sweep, x: Array, values: Array, names: list[str], is_bad: Arr
     if len(bad := x[is_bad.reshape(-1, len(x)).any(axis=0)]):
         axes.plot(bad, 0 * bad, "x", color=RED, transform=axes.get_xaxis_transform(), clip_on=False, zorder=3)
     if is_few and len(lines) > 1:
-        legend(axes, lines, names)
+        legend(axes, lines, names, *sweep.parameters[1:])
     axes.set_xlabel(plain(sweep.parameters[0]))
 
 
