@@ -10,6 +10,7 @@ from equilib.expression.ops import ONE, TWO, ZERO, add, apply, divide, multiply,
 from equilib.expression.primitives import ELEMENTWISE, STRUCTURAL, Index
 
 MINUS_ONE = literal(-1)
+STEEPEST = 1e100  # stands for an infinite slope
 
 # Plugins have no exact derivative. They are differenced over this multiple of the direction.
 SECANT_STEP = variable("secant step", ())
@@ -30,7 +31,20 @@ def _slopes_of_max(a: Node, b: Node) -> tuple[Node, Node]:
     return first, subtract(ONE, first)
 
 
+def _steep(slope: Node) -> Node:
+    """Noise may be exactly zero, as in an outage. In `sqrt(x * z)` that zero must beat the root's endless slope."""
+    return apply("cap", slope, literal(STEEPEST)) if slope.random else slope
+
+
+def _slopes_of_power(out: Node, base: Node, exponent: Node) -> tuple[Node, Node]:
+    lowered = apply("power", base, subtract(exponent, ONE))
+    is_root = exponent.constant and ((exponent.data > 0) & (exponent.data < 1)).any()
+    return multiply(exponent, _steep(lowered) if is_root else lowered), multiply(out, apply("log", base))
+
+
 def _slopes_of_hinge_power(out: Node, u: Node, exponent: Node) -> tuple[Node, Node]:
+    if exponent.constant and (exponent.data < 1).all():
+        return multiply(exponent, apply("hinge_power", u, subtract(exponent, ONE))), ZERO
     return multiply(exponent, apply("power", apply("max", u, ZERO), subtract(exponent, ONE))), ZERO
 
 
@@ -41,12 +55,12 @@ SLOPES: dict[str, Callable[..., tuple[Node, ...]]] = {
     "multiply": lambda out, a, b: (b, a),
     "divide": lambda out, a, b: (divide(ONE, b), negative(divide(out, b))),
     "negative": lambda out, a: (MINUS_ONE,),
-    "power": lambda out, a, b: (multiply(b, apply("power", a, subtract(b, ONE))), multiply(out, apply("log", a))),
+    "power": _slopes_of_power,
     "square": lambda out, a: (multiply(TWO, a),),
     "hinge_power": _slopes_of_hinge_power,
     "exp": lambda out, a: (out,),
     "log": lambda out, a: (divide(ONE, apply("max", a, ZERO)),),  # not finite where the logarithm is not
-    "sqrt": lambda out, a: (divide(literal(0.5), out),),
+    "sqrt": lambda out, a: (_steep(divide(literal(0.5), out)),),
     "sin": lambda out, a: (apply("cos", a),),
     "cos": lambda out, a: (negative(apply("sin", a)),),
     "tanh": lambda out, a: (subtract(ONE, apply("square", out)),),
@@ -58,11 +72,23 @@ SLOPES: dict[str, Callable[..., tuple[Node, ...]]] = {
     "step": lambda out, u: (ZERO,),
     "ramp": lambda out, t: (apply("bump", t),),
     "finite": lambda out, a: (ONE,),
+    "cap": lambda out, a, cap: (ONE, ZERO),
 }
 
 
 def _scaled(slope: Node, change: Node) -> Node:
+    # A branch that is not taken may hold NaN, as when `where` guards a logarithm, so the choice is made last.
+    if change.op == "where" and change.args[2] is ZERO and (slope.random or not change.args[0].random):
+        return _masked(change.args[0], _scaled(slope, change.args[1]))
     return negative(change) if slope is MINUS_ONE else multiply(slope, change)
+
+
+def _masked(condition: Node, a: Node) -> Node:
+    """Never folded into a constant, in which the choice could no longer be seen."""
+    if not (condition.constant and a.constant) or a is ZERO:
+        return apply("where", condition, a, ZERO)
+    members = max(condition.members, a.members)
+    return Node("where", (condition, a, ZERO), ops.common_shape(condition, a), members, None, False, frozenset())
 
 
 def _unit(norm: Node) -> Node:
@@ -105,7 +131,7 @@ def _pull_back(node: Node, outer: Node, name: str) -> list[tuple[Node, Node]]:
 
 def _through(node: Node, k: int, slope: Node, outer: Node) -> Node:
     if node.op == "where" and k:
-        return apply("where", slope, outer, ZERO)
+        return _masked(slope, outer)
     return _scaled(slope, outer)
 
 
@@ -170,6 +196,10 @@ def _collapse(change: Change, node: Node) -> Node:
 
 
 def _push_forward(node: Node, changes: list[Change]) -> Change:
+    if node.op == "cap" and node.args[1].equals(STEEPEST):
+        return {direction: apply("finite", slope) for direction, slope in changes[0].items()}
+    if node.op == "where" and not (node.random or changes[0]):
+        return {apply("where", node.args[0], *(_collapse(change, node) for change in changes[1:])): ONE}
     if node.op in ELEMENTWISE:
         combined: Change = {}
         for k, (slope, change) in enumerate(zip(SLOPES[node.op](node, *node.args), changes, strict=True)):

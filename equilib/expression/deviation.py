@@ -12,6 +12,8 @@ from equilib.expression import ops
 from equilib.expression.nodes import Node, check_size, constant, walk
 from equilib.expression.primitives import ELEMENTWISE
 
+_MOST_WITH_A_KINK = 30  # members: the kink of a norm over the whole group needs an unknown for each pair
+
 
 class Deviation:
     def __init__(self, strategy: Node, y: Node) -> None:
@@ -101,6 +103,8 @@ class Deviation:
         arg = node.args[0]
         if node.op == "row":
             return self._own_row(arg)
+        if node.op == "norm" and node.args[1] in self._local and self._count > _MOST_WITH_A_KINK:
+            return self._whole(arg)
         if arg in self._local and node.op == "sum" and node.data == 0:
             return ops.add(node, self._change(arg))
         if arg in self._local and node.op == "gather":

@@ -56,7 +56,7 @@ def apply(op: str, *args: Node) -> Node:
 
 
 def is_standard_deviation(node: Node) -> bool:
-    """Only `sd` takes this root. It is of a variance, which is negative by rounding alone, so it has no kink."""
+    """Only `sd` takes this root with a literal exponent. A variance is negative by rounding alone: no kink."""
     return node.op == "hinge_power" and node.args[1] is HALF
 
 
@@ -76,7 +76,19 @@ def _simplify_power(base: Node, exponent: Node) -> Node | None:
         if base.op in ("max", "min") and ZERO in base.args and (base.op == "max" or exponent.equals(2)):
             u = add(*base.args)
             return apply("hinge_power", u if base.op == "max" else negative(u), exponent)
+    if exponent is HALF and base.op == "square":
+        return apply("abs", base.args[0])
+    if exponent is HALF and base.op == "sum" and base.args[0].op == "square" and not base.shape:
+        return norm(base.args[0].args[0])
+    # Under a root the flat side has a slope of zero, which the chain rule would make infinity times zero.
+    if exponent.constant and ((exponent.data > 0) & (exponent.data < 1)).all() and (hinged := _positive_part(base)):
+        return apply("hinge_power", hinged, constant(0.5) if exponent is HALF else exponent)
     return apply("square", base) if exponent.equals(2) else None
+
+
+def _positive_part(node: Node) -> Node | None:
+    """The `u` of `max(u, 0)`."""
+    return add(*node.args) if node.op == "max" and ZERO in node.args else None
 
 
 def _is_zero(node: Node) -> bool:
@@ -90,6 +102,7 @@ _SIMPLIFY: dict[str, Callable[..., Node | None]] = {
     "divide": lambda a, b: a if b.equals(1) else None,
     "negative": lambda a: a.args[0] if a.op == "negative" else ZERO if _is_zero(a) else None,
     "power": _simplify_power,
+    "sqrt": lambda a: _simplify_power(a, HALF),
     "where": lambda condition, a, b: a if a is b else None,
 }
 
@@ -201,7 +214,7 @@ def linear(matrix: Any, a: Node) -> Node:
 def norm(u: Node) -> Node:
     if u.size == 1:
         return apply("abs", reshape(u, ()))
-    return make("norm", [apply("sqrt", total(apply("square", u))), u], ())
+    return make("norm", [make("sqrt", [total(apply("square", u))], ()), u], ())
 
 
 def rebuilt(node: Node, args: Sequence[Node]) -> Node:

@@ -53,7 +53,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "negative": np.negative,
     "power": np.power,
     "square": np.square,
-    "hinge_power": lambda u, exponent: np.maximum(u, 0.0) ** exponent,
+    "hinge_power": lambda u, exponent: np.where(u <= 0, 0.0, np.abs(u) ** exponent),
     "exp": np.exp,
     "log": np.log,
     "sqrt": np.sqrt,
@@ -69,6 +69,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "ramp": _ramp,  # a step smoothed over [-1, 1]
     "bump": lambda t: 0.75 * np.maximum(1.0 - t * t, 0.0),  # the slope of the ramp
     "finite": lambda a: np.where(np.isfinite(a), a, 0.0),
+    "cap": np.minimum,  # for a number that is as good as infinite beyond its cap, so there is no kink
     "secant": secant,
 }
 

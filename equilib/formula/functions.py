@@ -8,8 +8,10 @@ import numpy as np
 
 from equilib.errors import ScenarioError
 from equilib.expression import ops
+from equilib.expression.exposure import exposure
 from equilib.expression.nodes import Node, constant, literal, value_of
-from equilib.formula.networks import Neighbours, Network, Value, dense
+from equilib.formula.networks import Neighbours, Network, Value, arithmetic, dense
+from equilib.formula.overflow import logarithm
 
 
 def _fixed_matrix(value: Value) -> Any:
@@ -26,7 +28,14 @@ def matmul(left: Value, right: Value) -> Node:
         raise ScenarioError(f"shapes {first} and {second} do not fit a matrix product. Use * to multiply by a number.")
     if isinstance(right, Neighbours) and len(first) == 1:
         left, right = right, left
-    if isinstance(left, Neighbours) and isinstance(right, Node) and not right.members:
+    if isinstance(left, Neighbours) and len(right.shape) == 1:
+        return _sum(arithmetic("multiply", left, right))
+    if (
+        isinstance(left, Neighbours)
+        and isinstance(left.weights, Node)
+        and isinstance(right, Node)
+        and not right.members
+    ):
         return left.times(right)
     if (matrix := _fixed_matrix(left)) is not None:
         return ops.linear(matrix, dense(right))
@@ -56,7 +65,7 @@ def _sum(a: Value, *, axis: int | None = None) -> Node:
     if isinstance(a, Network) and axis in (0, 1, -1):
         return constant(a.matrix.sum(axis=axis))
     if isinstance(a, Neighbours) and axis in (None, 0, -1):
-        return a.times(ops.broadcast(ops.ONE, a.shape))
+        return a.total()
     a = _vector(dense(a))
     return ops.sum_axis(a, _axis_of(a, axis))
 
@@ -148,21 +157,12 @@ def expected(a: Node) -> Node:
     return ops.make("mean", [a], a.shape) if a.random else a
 
 
-def _without_offsets(a: Node) -> Node:
-    """A large offset would cost the variance all its digits."""
-    shape = a.shape
-    while a.op in ("add", "subtract") and not all(arg.random for arg in a.args):
-        a = a.args[a.args[1].random]
-    return ops.broadcast(a, shape)
-
-
 def _sd(a: Node) -> Node:
-    a = _without_offsets(a)
-    if a.op == "multiply" and a.args[0].random != a.args[1].random:  # abs has an exact kink where the root has none
-        factor, rest = sorted(a.args, key=lambda arg: arg.random)
-        return ops.multiply(ops.apply("abs", factor), _sd(rest))
-    variance = ops.subtract(expected(ops.apply("square", a)), ops.apply("square", expected(a)))
-    return ops.apply("hinge_power", variance, ops.HALF) if a.random else ops.broadcast(ops.ZERO, a.shape)
+    _, weight, factor = exposure(a)
+    if not factor:
+        return ops.broadcast(ops.ZERO, a.shape)
+    variance = ops.subtract(expected(ops.apply("square", factor)), ops.apply("square", expected(factor)))
+    return ops.broadcast(ops.multiply(ops.apply("abs", weight), ops.apply("hinge_power", variance, ops.HALF)), a.shape)
 
 
 def _unary(op: str) -> Callable[[Node], Node]:
@@ -170,7 +170,8 @@ def _unary(op: str) -> Callable[[Node], Node]:
 
 
 FUNCTIONS: dict[str, Callable[..., Node]] = {
-    **{op: _unary(op) for op in ("exp", "log", "sqrt", "sin", "cos", "tanh", "abs")},
+    **{op: _unary(op) for op in ("exp", "sqrt", "sin", "cos", "tanh", "abs")},
+    "log": logarithm,
     "min": partial(_extreme, "min"),
     "max": partial(_extreme, "max"),
     "sum": _sum,
@@ -189,3 +190,4 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "prob": lambda condition: expected(condition),
 }
 TAKE_NETWORKS = ("sum", "len", "dot")
+ELEMENTWISE_ARGUMENTS = dict.fromkeys(("exp", "log", "sqrt", "sin", "cos", "tanh", "abs"), 1) | {"min": 2, "max": 2}

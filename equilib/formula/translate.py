@@ -12,9 +12,9 @@ from equilib import limits
 from equilib.errors import ScenarioError, unknown
 from equilib.expression import ops
 from equilib.expression.nodes import Node, check_size, constant, literal, walk
-from equilib.formula.functions import FUNCTIONS, TAKE_NETWORKS, matmul
+from equilib.formula.functions import ELEMENTWISE_ARGUMENTS, FUNCTIONS, TAKE_NETWORKS, matmul
 from equilib.formula.indexing import Subscript, subscript, whole_numbers
-from equilib.formula.networks import Neighbours, Network, Value, arithmetic, dense
+from equilib.formula.networks import Neighbours, Network, Value, arithmetic, dense, elementwise
 from equilib.formula.parse import parse, shorten, too_deep
 
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"}
@@ -102,7 +102,11 @@ class Translator:
             case ast.BinOp():
                 return self._chain(tree)
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
-                return ops.negative(self._node(operand)) if isinstance(sign, ast.USub) else self._visit(operand)
+                return (
+                    elementwise(ops.negative, self._visit(operand))
+                    if isinstance(sign, ast.USub)
+                    else self._visit(operand)
+                )
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
                 return self._condition(tree)
             case ast.List(elts=items):
@@ -168,7 +172,7 @@ class Translator:
             return lower, upper, step
         return None if isinstance(part, ast.Constant) and part.value is None else self._node(part)
 
-    def _call(self, tree: ast.Call) -> Node:
+    def _call(self, tree: ast.Call) -> Value:
         if not isinstance(tree.func, ast.Name):
             if isinstance(tree.func, ast.Attribute) and isinstance(tree.func.value, ast.Call):
                 self._visit(tree.func.value)
@@ -176,6 +180,8 @@ class Translator:
         name = _NUMPY_NAMES.get(tree.func.id, tree.func.id)
         if name not in FUNCTIONS:
             raise ScenarioError(unknown("function", name, FUNCTIONS))
+        if len(tree.args) == ELEMENTWISE_ARGUMENTS.get(name) and not tree.keywords:
+            return elementwise(FUNCTIONS[name], *map(self._visit, tree.args))
         args = [self._visit(arg) if name in TAKE_NETWORKS else self._node(arg) for arg in tree.args]
         keywords = {}
         for keyword in tree.keywords:

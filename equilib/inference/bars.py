@@ -28,9 +28,13 @@ _NONLINEAR_SHARE = 0.003  # of a variance: a figure that departs less from linea
 class Bars:
     """Arrays run over the figures. `factor` times independent normals is the error in the operator."""
 
-    def __init__(self, fit: Fit, propagation: Propagation, variance: Array, critical: Array, factor: Array) -> None:
+    def __init__(
+        self, fit: Fit, propagation: Propagation, variance: Array, critical: Array, factor: Array, lean: Array | float
+    ) -> None:
         self._fit, self._propagation, self._local = fit, propagation, propagation.local
         self._critical, self._factor = critical, factor
+        # Half as much again as the Cornish-Fisher shift, for a sample tends to understate its skewness.
+        self._shift = lean * (2 * critical**2 + 1) / 4
         self._varying = propagation.varying(variance)
         self.variance = variance.copy()
         self.offsets = self._normal()  # from the estimate to each end of its interval
@@ -47,7 +51,8 @@ class Bars:
         self.is_weak = bool(curvature.crosses_a_corner(local, _CORNER_REACH * probes, _CORNER_REACH * moves).any())
         for block, part in local.model.parts:
             # A standard error of a fifth of the width makes an interval that spans most of the set.
-            if not block.proximal.separable and (self.variance[part] > block.width.ravel() ** 2 / 25).any():
+            diameter = block.width * np.sqrt(block.variable.size / block.members)
+            if not block.proximal.separable and (self.variance[part] > diameter.ravel() ** 2 / 25).any():
                 self.problems.append(f"The error of {block.owner or block.name} is as large as its set. {DRAW_MORE}")
         if self.is_weak:
             self._use_percentiles(level)
@@ -64,7 +69,7 @@ class Bars:
         self.offsets[self.variance == 0] = 0
 
     def _normal(self) -> Array:
-        return np.outer(self._critical * np.sqrt(self.variance), [-1, 1])
+        return _unbiased(np.outer(self._critical * np.sqrt(self.variance), [-1, 1]), -self._shift)
 
     def _use_percentiles(self, level: float) -> None:
         """The limit is not normal, so solve the linearised inclusion again under many plausible errors."""

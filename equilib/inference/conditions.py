@@ -19,9 +19,8 @@ def _inverse_on_tangent(local: Local) -> tuple[Array, Array] | None:
     strategies = slice(local.model.coordinates)
     inverse = -local.system.response(np.eye(len(local.w))[:, strategies])[strategies]
     steps, scale = local.steps[strategies], local.scale[strategies]
-    if not np.isfinite(inverse).all():
-        return None
-    return inverse / np.sqrt(np.outer(steps, steps)), inverse / steps * scale / scale[:, None]
+    scalings = inverse / np.outer(steps**0.5, steps**0.5), inverse / steps * scale / scale[:, None]
+    return scalings if np.isfinite(scalings).all() else None
 
 
 def _is_definite(matrix: Array) -> bool:

@@ -36,7 +36,7 @@ def deviations(root: Root, rivals: Sequence[Array] = (), sample: Sample | None =
     assert root.local
     model = root.field.model
     return [
-        _Search(root.field, root.local, root.w, player, block, part).run(rivals, sample)
+        _Search(root.field, root.local, root.w, player, block, part).run(rivals, sample, root.edge)
         for player, block, part in model.player_parts
         if player.minimises
     ]
@@ -55,7 +55,7 @@ class _Search:
         self.screen = field.sample if player.loss_is_separable else field.sample.subsample(500)
         self._loss_size = np.zeros(len(self.x))  # at `x`, as last evaluated; it bounds the rounding of a gain
 
-    def run(self, rivals: Sequence[Array], sample: Sample | None) -> Deviation:
+    def run(self, rivals: Sequence[Array], sample: Sample | None, edge: Array | None) -> Deviation:
         if self.player.degree <= 1 or (self.player.degree == 2 and self._is_convex_here()):
             # On a convex problem, a stationary point is a best response.
             return Deviation(self.block.name, np.zeros(len(self.x)), np.zeros(len(self.x), bool), self.w)
@@ -67,6 +67,8 @@ class _Search:
         candidates, gains = self._tried(np.concatenate([self._scattered(count), *self._downhill(), *others]))
         typical_change = np.median(np.abs(np.nan_to_num(gains, neginf=0)), axis=0)
         tolerance = 1e-9 * typical_change + 2e-14 * self._loss_size
+        if edge is not None:  # on an infinite slope, even the last step to the bound gains
+            tolerance += 2 * self._gains(self.block.rows(edge[self.part])[None], self.screen)[0].clip(0)
         best = _picked(candidates, gains)
         # A second valley may be barely deeper, so close in on the far move that loses least for its length.
         for radius in (0.2, 0.04, 0.008)[: 3 if count > _FEWEST_CANDIDATES else 1]:
@@ -157,8 +159,8 @@ class _Search:
                 candidates = region.project(candidates - step, 3)
         if len(region.sets) > 1:
             feasible &= region.gap(candidates) <= _FEASIBLE * self.reach.max(axis=-1)
-        if violation:  # a move within the constraints' own tolerance is no move
-            feasible &= np.abs((candidates - self.x) / self.reach).max(axis=-1) > 1e-5
+        # A move within the tolerance of the constraints, or of the solver, is no move.
+        feasible &= np.abs((candidates - self.x) / self.reach).max(axis=-1) > (1e-5 if violation else 1e-8)
         return candidates, np.where(feasible, self._gains(candidates, self.screen), -np.inf)
 
     def _confirmed(self, best: Array, sample: Sample, tolerance: Array) -> tuple[Array, Mask]:

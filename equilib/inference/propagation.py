@@ -27,6 +27,7 @@ class ErrorSource:
     problem: str = ""  # why no interval can be trusted, if so
     too_heavy: Mask | None = None  # for sampling: the quantities whose tails allow no interval
     independent: Array | None = None  # for sampling: the factor that independent draws would have
+    lean: Array | float = 0.0  # for sampling: each figure's standard error times its skewness
 
 
 class Propagation:
@@ -83,6 +84,10 @@ class Propagation:
     def figures(self, operator: Array, own: Array | float = 0.0) -> Array:
         """The errors in the figures, given the two that `direct` returns."""
         return self.with_quantities(self.moved(operator), own)
+
+    def errors_of(self, terms: Values, samples: int) -> Array:
+        """The errors in the figures that each of some samples would cause, given the terms' values in them."""
+        return self.figures(*self.direct({term: terms[term] - mean for term, mean in self.centers.items()}, samples))
 
     def with_quantities(self, moved: Array, own: Array | float = 0.0) -> Array:
         """A change in the unknowns, followed by the change in the quantities that it and their `own` bring."""

@@ -6,8 +6,9 @@ from functools import reduce
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.expression.nodes import Node, walk
+from equilib.inference import tails
 from equilib.inference.propagation import ErrorSource, Propagation, square_root
 from equilib.sampling.expectation import per_sample
 from equilib.sampling.sample import Sample, Span
@@ -16,6 +17,7 @@ from equilib.solvers.fit import Fit
 
 _MOST_SAMPLES = 50_000_000
 _PRECISION = 0.05  # wanted of each variance
+_SLIGHT_SKEW = 0.02
 _KEPT_COLUMNS = 40  # of errors in the operator, which stand for its covariance in a large game
 
 
@@ -31,6 +33,7 @@ class _Powers:
     count: int
     first: Array
     second: Array
+    third: Array
     fourth: Array
     largest: Array
     operator: Array  # if dense, products of the operator's errors, bordered by their sums; else a few columns
@@ -40,13 +43,13 @@ class _Powers:
     def of(cls, propagation: Propagation, deviations: dict[Node, Array], count: int) -> "_Powers":
         operator, own = propagation.direct(deviations, count)
         figures = propagation.figures(operator, own)
-        first, squares = figures.sum(axis=1), np.square(figures, out=figures)
+        squares = np.square(figures)
         if propagation.is_dense:
             bordered = np.concatenate([operator, np.ones((1, count))])
             operator = bordered @ bordered.T
         terms = {term: _even_powers(deviation) for term, deviation in deviations.items()}
-        fourth = np.einsum("fs,fs->f", squares, squares)
-        return cls(count, first, squares.sum(axis=1), fourth, squares.max(axis=1), operator, terms)
+        third, fourth = (np.einsum("fs,fs->f", squares, other) for other in (figures, squares))
+        return cls(count, figures.sum(axis=1), squares.sum(axis=1), third, fourth, squares.max(axis=1), operator, terms)
 
     def add(self, other: "_Powers", *, dense: bool) -> "_Powers":
         if dense:
@@ -57,6 +60,7 @@ class _Powers:
             self.count + other.count,
             self.first + other.first,
             self.second + other.second,
+            self.third + other.third,
             self.fourth + other.fourth,
             np.maximum(self.largest, other.largest),
             operator,
@@ -91,15 +95,14 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
         factor = powers.operator * np.sqrt(batch / total / powers.operator.shape[1])
     freedom = np.minimum(2 / powers.imprecision**2, powers.count - 1)
     unseen = _unseen_events(propagation, total)
-    rests_on_one_sample = powers.largest > max(0.3, 40 / powers.count) * powers.second
-    is_quantity = np.arange(propagation.size) >= propagation.model.dimension
-    varies = propagation.without_rounding(powers.variance) > 0
-    too_heavy = rests_on_one_sample & is_quantity & varies & (unseen == 0)
-    variance, problem = (
-        powers.variance * batch / total + unseen,
-        _missed_values(fit) or _heavy_tails(propagation, powers),
-    )
-    source = ErrorSource(variance, freedom, factor, problem, too_heavy, independent=factor)
+    heavy = _heavy(fit, propagation, powers, among=unseen == 0)
+    problem = _missed_values(fit) or _heavy_tails(propagation, powers, heavy)
+    variance = powers.variance * batch / total
+    # The skewness of a mean over all the samples. A slight one moves as many misses to one side as from the other.
+    skew = np.nan_to_num(powers.third / powers.second**1.5) * np.sqrt(powers.count * batch / total)
+    lean = np.sign(skew) * np.maximum(np.abs(skew) - _SLIGHT_SKEW, 0) * np.sqrt(variance) * propagation.is_dense
+    too_heavy = heavy & (np.arange(propagation.size) >= propagation.model.dimension)
+    source = ErrorSource(variance + unseen, freedom, factor, problem, too_heavy, independent=factor, lean=lean)
     return _between_scrambles(fit, propagation, source) if isinstance(fit.sample.noise, SobolNoise) else source
 
 
@@ -156,7 +159,7 @@ def _between_scrambles(fit: Fit, propagation: Propagation, independent: ErrorSou
     is_staircase = all_agree | bool(propagation.field.is_kinked or propagation.model.kinks)
     variance += is_staircase * independent.variance * max(1 / scrambles[0].count, 1e-3)
     # Their errors have heavier tails than normal ones, so each counts as half a degree of freedom.
-    return replace(independent, variance=variance, freedom=np.full(len(variance), count / 2), factor=operator)
+    return replace(independent, variance=variance, freedom=np.full(len(variance), count / 2), factor=operator, lean=0)
 
 
 def _each_sample(fit: Fit, propagation: Propagation, count: int) -> _Powers:
@@ -213,7 +216,26 @@ def _missed_values(fit: Fit) -> str:
     return ""
 
 
-def _heavy_tails(propagation: Propagation, powers: _Powers) -> str:
+def _heavy(fit: Fit, propagation: Propagation, powers: _Powers, among: Mask) -> Mask:
+    """For each figure, whether its tails are too heavy for an interval."""
+    model, shares, heavy = propagation.model, powers.largest / powers.second, np.zeros(propagation.size, bool)
+    quantities = model.dimension + np.flatnonzero(
+        (among & (propagation.without_rounding(powers.variance) > 0))[model.dimension :]
+    )
+    for figures in (propagation.varying(powers.variance), quantities):
+        suspects = figures[shares[figures] > max(tails.SUSPECT_SHARE, 30 / powers.count)]
+        if not propagation.is_dense:  # a few batch means show no tail, only whether large ones are common
+            heavy[suspects] = shares[suspects] > 0.1 if len(suspects) > 0.05 * len(figures) else False
+        elif len(suspects):
+            batches = per_sample(model.terms, propagation.values, fit.sample.subsample(powers.count), propagation.size)
+            errors = (propagation.errors_of(batch, size)[suspects] for size, batch in batches)
+            heavy[suspects] = tails.are_heavy(
+                tails.largest_squares(errors), shares[suspects], powers.count, len(figures)
+            )
+    return heavy
+
+
+def _heavy_tails(propagation: Propagation, powers: _Powers, heavy: Mask) -> str:
     model = propagation.model
     for term in model.operator.terms:
         if (law := model.noise.laws.get(term.args[0])) and law.moments <= 2:
@@ -221,14 +243,11 @@ def _heavy_tails(propagation: Propagation, powers: _Powers) -> str:
                 f"The tails of '{term.args[0].data}' are too heavy for an interval: its variance is infinite. "
                 "Give it a law with a finite variance, such as student_t with df above 2."
             )
-    varying = propagation.varying(powers.variance)
-    shares = powers.largest[varying] / powers.second[varying]
-    heavy = shares > max(0.1, 30 / powers.count)
-    # Among many coordinates a few will hold a large sample by chance, and their intervals are still fair.
-    if not (heavy.sum() > 0.05 * len(heavy) or (propagation.is_dense and (heavy & (shares > 0.35)).any())):
+    if not heavy[: model.coordinates].any():
         return ""
-    name = model.names[varying[shares.argmax()]]
+    shares = np.where(heavy, powers.largest / powers.second, 0)[: model.coordinates]
     return (
-        f"The tails are too heavy for an interval: one sample holds {shares.max():.0%} of the variance of {name}. "
-        "Draw more samples if such values are merely rare; else lighten the noise's tails."
+        f"The tails are too heavy for an interval: one sample holds {shares.max():.0%} of the variance of "
+        f"{model.names[shares.argmax()]}. Draw more samples if such values are merely rare; "
+        "else lighten the noise's tails."
     )

@@ -148,6 +148,15 @@ def _power(base: Lanes, exponent: Lanes) -> Lanes:
     return Lanes(builder, builder.load(result))
 
 
+def _hinge_power(u: Lanes, exponent: Lanes) -> Lanes:
+    is_flat = (u < 0.0) | u.equals(0.0)
+    return is_flat.choose(0.0, _power(is_flat.choose(1.0, u), exponent))
+
+
+def _min(a: Lanes, b: Lanes) -> Lanes:
+    return a.equals(a).choose((a < b).choose(a, b), a)
+
+
 def _ramp(t: Lanes) -> Lanes:
     t = _clip(t, -1.0, 1.0)
     return 0.5 + t * (0.75 - 0.25 * t * t)
@@ -167,7 +176,7 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "negative": lambda a: -0.0 - a,
     "power": _power,
     "square": lambda a: a * a,
-    "hinge_power": lambda u, exponent: _power(_at_least(u, 0.0).call("fabs"), exponent),
+    "hinge_power": _hinge_power,
     "exp": _exp,
     "log": _log,
     "sqrt": lambda a: a.call("sqrt"),
@@ -176,12 +185,13 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "tanh": _tanh,
     "abs": lambda a: a.call("fabs"),
     "max": lambda a, b: a.equals(a).choose((a > b).choose(a, b), a),
-    "min": lambda a, b: a.equals(a).choose((a < b).choose(a, b), a),
+    "min": _min,
     "where": lambda condition, a, b: condition.equals(0.0).choose(b, a),
     "above": lambda u, sharpness: (u > 0.0).choose(1.0, 0.0) + 0.0 * sharpness,
     "step": lambda u: (u > 0.0).choose(1.0, (u < 0.0).choose(0.0, u + 0.5)),
     "ramp": _ramp,
     "bump": lambda t: 0.75 * _at_least(1.0 - t * t, 0.0),
     "finite": lambda a: _is_finite(a).choose(a, 0.0),
+    "cap": _min,
     "secant": _secant,
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from equilib.contracts import Array
+from equilib.expression.derivatives import STEEPEST
 from equilib.expression.nodes import Node
 from equilib.linearise.jacobian import Jacobian, along, is_dense
 from equilib.linearise.smoothing import unsmoothed, windows
@@ -50,6 +51,7 @@ class Field:
         else:
             operator = self.model.operator
             value = operator(self.values(w), self.sample.plain if operator.needs_one_sample else self.sample)
+            value = with_infinities(value)
             value = value[:, 0] if w.ndim == 1 else np.broadcast_to(value, w.shape)
             value = value if self.correction is None else value + along(self.correction, w)
         return value if self.offset is None else value + along(self.offset, w)
@@ -58,12 +60,14 @@ class Field:
         if self.plane:
             return self.plane.jacobian
         operator, field = self.model.operator, self
+        if operator.needs_one_sample and self.sample.origin:
+            return replace(self, sample=self.sample.plain).jacobian(w, scale, dense=dense)
         # Each column costs a plugin two passes. Where noise only shifts its gradient, a few samples give the same J.
         if operator.derivative.is_differenced and dense and len(w) > _FEW and self.secants is None:
             few = replace(self, sample=self.sample.subsample(_FEW))
             probes = scale[:, None] * np.random.default_rng(0).standard_normal((len(w), 2))
             rough, exact = (one.derivative(operator, w, scale, dense=False) @ probes for one in (few, self))
-            field = few if (np.abs(rough - exact) <= 1e-6 * np.abs(exact).max(axis=1, keepdims=True)).all() else self
+            field = few if (np.abs(rough - exact) <= 1e-4 * np.abs(exact).max(axis=1, keepdims=True)).all() else self
         return field.derivative(operator, w, scale, dense=dense)
 
     def derivative(self, of: Expectation, w: Array, scale: Array, *, dense: bool = True) -> Jacobian:
@@ -121,6 +125,11 @@ class Field:
             if np.abs(np.log(factor)).max() < 0.2:
                 break
         return np.asarray(widths)
+
+
+def with_infinities(value: Array) -> Array:
+    """The operator, made infinite again where a slope's stand-in for infinity has reached it."""
+    return np.where(np.abs(value) > STEEPEST**0.8, value * np.inf, value)
 
 
 def _kept(old: Array | None, new: Array, slack: float) -> Array:

@@ -14,7 +14,7 @@ def largest_jump(field: Field, w: Array, reach: Array) -> float:
     """On a line through `w`, as a share of the operator's range along it."""
     # Near a pole or the end of a root a smooth gradient looks like a jump, so stop short of the set's boundary.
     low, high = (0.1 * w + 0.9 * field.model.nearest(w + sign * reach) for sign in (-1, 1))
-    extent = None
+    extent, heights = None, []
     for _ in range(_ZOOMS):
         points = np.linspace(low, high, _CUTS + 1, axis=1)
         values = field(points)[: field.model.coordinates]
@@ -27,10 +27,12 @@ def largest_jump(field: Field, w: Array, reach: Array) -> float:
         excess = rises - np.median(rises, axis=1, keepdims=True)
         unusual = (np.abs(excess) * np.where(excess * rises > 0, 1, 1e-2)).max(axis=0)
         piece = int(unusual.argmax())
-        if unusual[piece] < _NEGLIGIBLE:
+        heights.append(unusual[piece])
+        # One that outlasts three zooms is a jump, though a gradient from differences makes it a steep ramp.
+        if heights[-1] < _NEGLIGIBLE or (len(heights) > 3 and heights[-1] > 0.9 * heights[-4]):
             break
         low, high = points[:, piece], points[:, piece + 1]
-    return float(unusual[piece])
+    return float(heights[-1])
 
 
 def has_jumps(field: Field, w: Array, reach: Array) -> bool:

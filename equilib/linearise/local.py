@@ -15,6 +15,7 @@ from equilib.model import Block, Model
 _MOST_STEPS = 25
 _FLAT = 1e-7
 _ROUNDING = 1e-14
+_ROUGH = 1e-7  # of the scale: the error allowed to a plugin's projection, which may be found by iteration
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,8 @@ class Local:
             norms.append(norm)
             negligible = np.abs(residual) <= _ROUNDING * (self.scale + np.abs(v - self.w))
             if np.linalg.norm((residual * weights)[~negligible]) <= tolerance * norms[0]:
+                return Move(projected, system)
+            if self.model.has_rough_map and 0.5 * norms[-2] < norm < _ROUGH:
                 return Move(projected, system)
         return None
 

@@ -10,6 +10,7 @@ from equilib.model import Model
 from equilib.model.proximal import Proximal
 
 _SAMPLED_DIAGONALS = 4
+_MOST_UNEVEN = 1e4
 _NORM_PROBES = 8  # vectors of random signs, whose products estimate the norms of rows
 
 
@@ -25,20 +26,31 @@ def steps_and_scale(model: Model, w: Array, value: Array, jacobian: Jacobian) ->
     # happens to feel no force goes by what its player stands to lose in the others.
     stake = np.where(strategies, _largest(model, force * extent, lambda _: True), force * extent)
     fallback = in_step(model, np.where(stake > 0, stake / extent**2, 1 / extent))
-    curvature = in_step(model, _own_curvature(model, jacobian, diagonal))
+    curvature = _own_curvature(model, jacobian, diagonal)
     # Curvatures may cancel to rounding, as along an eigenvector, and must not leave an endless step.
     floors = [force / model.width, 1e-6 * stake / model.width**2, 1e-4 * strategies * rounding / extent]
-    stiffness = in_step(model, np.max([curvature, *floors], axis=0))
-    steps = 1 / np.where(curvature > 0, stiffness, fallback)
+    stiffness = _shared(model, np.max([curvature, *floors], axis=0), w)
+    steps = 1 / np.where(in_step(model, curvature) > 0, stiffness, fallback)
     if not strategies.all():
         coupling = in_step(model, np.maximum(_coupling(model, jacobian, steps * strategies), stiffness))
         steps = np.where(strategies, steps, 1 / np.where(coupling > 0, coupling, fallback))
-    return steps, _in_scale(model, np.max([np.abs(w), steps * rounding, floor], axis=0)), diagonal
+    return (
+        steps,
+        _in_scale(model, np.max([np.abs(w), np.minimum(steps, 1 / curvature) * rounding, floor], axis=0)),
+        diagonal,
+    )
 
 
 def in_step(model: Model, vector: Array) -> Array:
     """Most proximal maps need one step for all of a member's unknowns."""
     return _largest(model, vector, lambda proximal: not proximal.has_own_steps)
+
+
+def _shared(model: Model, stiffness: Array, w: Array) -> Array:
+    """In step. A component near zero may be endlessly stiff, as in `x * log(x)`, and must not freeze the others."""
+    shares = np.abs(w) / in_step(model, np.abs(w))
+    by_size = in_step(model, np.where(shares > 1e-9, stiffness * shares, 0))
+    return np.minimum(in_step(model, stiffness), np.where(by_size > 0, _MOST_UNEVEN * by_size, np.inf))
 
 
 def _in_scale(model: Model, vector: Array) -> Array:

@@ -25,7 +25,7 @@ class Window:
     """Arrays are in the layout of a tape."""
 
     sharpness: Array  # one over the half width
-    atom: Array  # the largest share of the samples that have one gap within the window
+    atom: Array  # the largest share of the samples that have one gap in or near the window
     is_continuous: Mask  # whether, apart from the largest atom, gaps are all different
     has_hole: Mask  # whether the gaps leave a stretch of the window empty
 
@@ -96,7 +96,10 @@ def _half_widths(gaps: Array, share_seen: float) -> list[NDArray[Any]]:
     longest = np.max(spacing[:, 1:] * touching, axis=1, initial=0)
     # Of n evenly scattered gaps, the longest spacing is about log(n) times the mean one.
     has_hole = longest * (inside & is_new).sum(axis=1) > 2 * width * (20 + np.log(gaps.size))
-    atom, is_continuous = (ties * inside).max(axis=1) / count, (distinct > 20) & (repeats < 1.2)
+    atom, is_continuous = (
+        (ties * (np.abs(gaps) <= 2 * width[:, None])).max(axis=1) / count,
+        (distinct > 20) & (repeats < 1.2),
+    )
     return [width, atom, is_continuous, has_hole & (width > 0)]
 
 

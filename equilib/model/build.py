@@ -123,7 +123,7 @@ class _Builder:
         with located(f"players.{name}"):
             pieces = self._pieces(player, chooser)
             region = Region([piece for piece in pieces.values() if piece.is_set], members, size)
-            objective = self._objective(player, chooser)
+            objective = self._objective(player, chooser, region)
             if player.risk is not None:
                 with located("risk"):
                     objective = risk_averse(objective, player.risk, chooser, self.hidden)
@@ -171,14 +171,14 @@ class _Builder:
                 pieces[key] = PluginProximal(bound, max(chooser.count, 1), size, is_set=category == "set")
         return pieces
 
-    def _objective(self, player: Player, chooser: Chooser) -> Objective:
+    def _objective(self, player: Player, chooser: Chooser, region: Region) -> Objective:
         key = next(key for key in ("loss", "payoff", "gradient") if getattr(player, key) is not None)
         given = getattr(player, key)
         with located(key):
             if not isinstance(given, str | list | int | float):
                 # A plugin knows its own sign, so it means the same under each of the three keys.
                 bound = bind("loss", given, self.scope, f"players.{chooser.name}.{key}", chooser.count)
-                objective = from_plugin(bound, chooser)
+                objective = from_plugin(bound, chooser, region.inside)
             elif key == "gradient":
                 objective = objectives.from_gradient_formula(self.scope.node(given, chooser.count), chooser)
             else:

@@ -18,6 +18,7 @@ from equilib.expression.derivatives import degree, gradient
 from equilib.expression.nodes import Node, walk
 from equilib.game import Game
 from equilib.model.chooser import Chooser
+from equilib.model.poles import divisors, this_side_of_poles
 from equilib.model.proximal import Proximal
 from equilib.model.region import Region
 from equilib.sampling.expectation import Expectation
@@ -73,7 +74,7 @@ class Participant:
         """None too where a sample cannot tell which deviations are allowed."""
         if self.loss is None or (self.violation and any(term.variables for term in self.violation.terms)):
             return None
-        return Expectation([self.loss])
+        return Expectation([this_side_of_poles(self.loss, self.chooser)])
 
     @cached_property
     def degree(self) -> float:
@@ -204,8 +205,19 @@ class Model:
         return Expectation([quantity.node for quantity in self.quantities], self.variables)
 
     @cached_property
+    def negative_divisors(self) -> Expectation:
+        """For each entry of each divisor in the losses, the share of the samples in which it is negative."""
+        losses = [player.chooser.settled(player.loss) for player in self.players if player.loss]
+        stacked = (ops.stack(node, node.members) if node.members else node for node in divisors(losses))
+        return Expectation([ops.apply("step", ops.negative(node)) for node in stacked])
+
+    @cached_property
     def has_plugin_loss(self) -> bool:
         return any(node.op == "call" for node in walk(self.forces))
+
+    @cached_property
+    def has_rough_map(self) -> bool:
+        return any(block.proximal.is_differenced for block in self.blocks)
 
     def values(self, w: Array) -> dict[Node, Array]:
         """Each block's unknowns in the layout of a tape."""

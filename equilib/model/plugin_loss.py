@@ -49,11 +49,17 @@ class PluginCall:
 _QUADRATURE = [((at + 1) / 2, weight / 2) for at, weight in zip(*np.polynomial.legendre.leggauss(3), strict=True)]
 
 
+_WIDEST, _MOST_DIFFERENCES = 1e-5, 5  # the first is a share of the strategy's size
+_STRAIGHT = 1e-3  # a second difference, over the first
+_ROUNDING = 1e-10  # of a loss: a smaller second difference would be lost in the next, narrower one
+
+
 class _PluginLoss:
     """A loss plugin with every optional method filled in."""
 
-    def __init__(self, bound: Bound, chooser: Chooser) -> None:
+    def __init__(self, bound: Bound, chooser: Chooser, inside: Array) -> None:
         self._bound = bound
+        self._sizes = np.where(inside == 0, 1.0, np.abs(inside)).reshape(chooser.strategy.shape)
         self.instance = validated_instance(bound, chooser.strategy.shape)
         self.members = (chooser.count,) if chooser.count else ()
 
@@ -80,28 +86,41 @@ class _PluginLoss:
     def gradient(self, x: Array, z: Any, samples: int) -> Array:
         if hasattr(self.instance, "gradient"):
             return self._bound.checked(self.instance.gradient, (samples, *x.shape), x, z)
-        # A step near eps**(1/4), since the Jacobian is a difference of these differences.
-        width = 1e-4 * np.maximum(np.abs(x), 1e-2 * np.abs(x).mean() or 1.0)
-        middle = self.value(x, z, samples)
-        slopes = np.empty((samples, *x.shape))
+        middle, slopes = self.value(x, z, samples), np.empty((samples, *x.shape))
         for component in np.ndindex(x.shape[len(self.members) :]):
-            move = np.zeros_like(x)
-            move[..., *component] = width[..., *component]
-            up, down = (self.deviation(y, x, z, samples) for y in (x + move, x - move))
-            slopes[..., *component] = secant(up, middle, down) / width[..., *component]
+            slopes[..., *component] = self._slope(x, z, middle, component)
         return slopes
+
+    def _slope(self, x: Array, z: Any, middle: Array, component: Shape) -> Array:
+        """By differences, narrowed in each sample whose slope changes within them, as far as rounding allows."""
+        here, move = x[..., *component], np.zeros_like(x)
+        width = _WIDEST * np.maximum(np.abs(here), self._sizes[..., *component])
+        slope, is_open = np.full_like(middle, np.nan), np.ones(middle.shape, bool)
+        for _ in range(_MOST_DIFFERENCES):
+            move[..., *component] = width = (here + width) - here  # a width that rounding leaves whole
+            up, down = (self.deviation(y, x, z, len(middle)) for y in (x + move, x - move))
+            slope = np.where(is_open, secant(up, middle, down) / width, slope)
+            bend, rise = np.abs(up - 2 * middle + down), np.abs(slope) * width
+            typical = np.nan_to_num(rise, posinf=0).mean(axis=0)
+            rounding = _ROUNDING * (np.abs(middle) + np.abs(slope * here))
+            is_open &= ~(bend <= np.maximum(_STRAIGHT * np.maximum(rise, typical), rounding))
+            if not is_open.any():
+                break
+            width = width / 100
+        return slope
 
 
 # Without a `deviation` method each member costs a call, so larger groups are judged by their gradients alone.
 _MOST_MEMBERS_ONE_BY_ONE = 20
 
 
-def from_plugin(bound: Bound, chooser: Chooser) -> Objective:
+def from_plugin(bound: Bound, chooser: Chooser, inside: Array) -> Objective:
+    """`inside` is a point of the player's set, which shows the units of a strategy that is near zero."""
     for field, node in bound.inputs.items():
         refuse_jumps(node, "loss")
         if chooser.name in node.variables:
             raise ScenarioError(f"cannot mention '{chooser.name}': the plugin gets that strategy as x.", field)
-    plugin = _PluginLoss(bound, chooser)
+    plugin = _PluginLoss(bound, chooser, inside)
     # A member's own number must line up with the members' axis, not with the components.
     lined_up = (
         ops.reshape(n, (1,) * (len(chooser.own_shape) - len(n.shape)) + n.shape) if n.members else n

@@ -34,6 +34,7 @@ class Proximal:
     has_own_steps = True  # one for each component, not one for each member
     convex = True
     is_set = True
+    is_differenced = False
 
     @property
     def is_identity(self) -> bool:
@@ -60,6 +61,7 @@ class PluginProximal(Proximal):
         self.separable = size == 1 or bool(getattr(self.instances[0], "separable", False))
         self.has_own_steps = self.separable or (not is_set and getattr(self.instances[0], "step_per_component", False))
         self.convex = bool(getattr(self.instances[0], "convex", True))
+        self.is_differenced = not hasattr(self.instances[0], "jacobian")
         self._repeated = lru_cache(maxsize=4)(lambda copies: bound.instance(copies=copies))
 
     def __call__(self, y: Array, step: Array) -> Array:
@@ -88,7 +90,7 @@ class PluginProximal(Proximal):
             ]
 
     def derivative(self, y: Array, step: Array) -> Derivative:
-        if not hasattr(self.instances[0], "jacobian"):
+        if self.is_differenced:
             return self._differenced(y, step)
         parts = [d if hasattr(d, "apply") else _matrices(d) for d in self._optional("jacobian", y, step)]
         if len(parts) == 1:
@@ -153,6 +155,7 @@ class Conjugate(Proximal):
 
     def __init__(self, piece: Proximal) -> None:
         self.piece, self.separable, self.has_own_steps = piece, piece.separable, piece.has_own_steps
+        self.is_differenced = piece.is_differenced
 
     def __call__(self, y: Array, step: Array) -> Array:
         point = y / step

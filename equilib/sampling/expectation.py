@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.expression.averaging import expectations, terms_of
 from equilib.expression.derivatives import SECANT_STEP, degree, direction_for, directional, is_directional
 from equilib.expression.nodes import Node, frontier
@@ -43,10 +43,17 @@ class Expectation:
         return flat
 
     @cached_property
+    def one_sample_rows(self) -> Mask:
+        """Where it is nonlinear in terms that move. In `E(a**2) - E(a)**2` only the errors of one sample cancel."""
+        terms = [set(terms_of([root])) for root in self.roots]
+        needs = [
+            any(t.variables for t in own) and degree(root, own) > 1 for root, own in zip(self.roots, terms, strict=True)
+        ]
+        return np.repeat(np.array(needs, bool), [root.entries for root in self.roots])
+
+    @cached_property
     def needs_one_sample(self) -> bool:
-        """Whether it is nonlinear in terms that move. In `E(a**2) - E(a)**2` only the errors of one sample cancel."""
-        terms = set(self.terms)
-        return any(term.variables for term in terms) and any(degree(root, terms) > 1 for root in self.roots)
+        return bool(self.one_sample_rows.any())
 
     @cached_property
     def derivative(self) -> "Linear":
@@ -63,7 +70,7 @@ class Linear:
     """The change in an expectation, given changes in `sources`. What does not depend on those is computed once."""
 
     def __init__(self, of: Expectation, sources: Sequence[Node]) -> None:
-        self._needs_one_sample = of.needs_one_sample
+        self._of = of
         self.changes = {source: direction_for(source, k) for k, source in enumerate(sources)}
         self._whole = Expectation(directional(of.roots, self.changes))
         self._at_point = [node for node in frontier(self._whole.roots, is_directional) if not node.constant]
@@ -76,7 +83,15 @@ class Linear:
 
     def at(self, values: Values, sample: Sample) -> Callable[..., Array]:
         """A function of the changes by source and, where plugins are differenced, of the step to take along them."""
-        sample = sample.plain if self._needs_one_sample else sample
+        if not self._of.needs_one_sample or sample.plain is sample:
+            return self._at(values, sample)
+        plain, rows = self._at(values, sample.plain), self._of.one_sample_rows[:, None]
+        if rows.all():
+            return plain
+        mixed = self._at(values, sample)
+        return lambda *args: np.where(rows, plain(*args), mixed(*args))
+
+    def _at(self, values: Values, sample: Sample) -> Callable[..., Array]:
         known = {**values, **dict(zip(self._at_point, self._prepare.arrays(values, sample), strict=True))}
 
         def apply(changes: Values, step: Array = _UNIT) -> Array:

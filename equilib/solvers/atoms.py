@@ -33,7 +33,9 @@ def atoms_at(root: Root, sample: Sample) -> dict[Node, Mask]:
 def is_on_atoms(root: Root, sample: Sample) -> bool:
     field = root.field
     if field.secants is not None:
-        reach, least = np.maximum(2 * field.secants, 1e-4 * np.abs(root.w)), max(0.015, sample.information**-0.5)
+        # A strategy on a kink at zero says nothing of its units.
+        sizes = np.where(np.abs(root.w) < 10 * field.model.floor, field.model.typical_size, np.abs(root.w))
+        reach, least = np.maximum(2 * field.secants, 1e-4 * sizes), max(0.015, sample.information**-0.5)
         # In a tail one sample's own jump looks tall, so a tall step is looked for again among more of them.
         fields = (field, replace(field, sample=sample.subsample(8 * field.sample.count)))
         return all(largest_jump(one, root.w, reach) > least for one in fields)

@@ -14,7 +14,7 @@ import numpy as np
 from equilib.contracts import Array
 from equilib.errors import ScenarioError
 from equilib.expression.nodes import Node
-from equilib.linearise.field import Field, Plane
+from equilib.linearise.field import Field, Plane, with_infinities
 from equilib.linearise.local import Local
 from equilib.model import Model
 from equilib.sampling.sample import Moments, Sample
@@ -105,7 +105,7 @@ class Pool:
 
 def operator_from(model: Model, w: Array, moments: Moments) -> Array:
     means = {term: moments[term][0, ..., None] for term in model.operator.terms}
-    return model.operator.flat(model.operator.tape(model.values(w) | means))[:, 0]
+    return with_infinities(model.operator.flat(model.operator.tape(model.values(w) | means))[:, 0])
 
 
 def refuse_non_finite(model: Model, w: Array, value: Array) -> NoReturn:

@@ -16,8 +16,10 @@ _MOST_DAMPING = 1e16
 _RUNAWAY = 1e30
 _MANY_UNKNOWNS = 10
 _CONTRACTS = 0.6  # a step is accepted if the next would be under this share of it
+_SHORT = 0.01
 _EXPLORING_STEPS = 60  # after which the smoothing of kinks is left alone, so that the root stops moving
 # Sizes in units of the scale.
+_AT_THE_EDGE = 1e-12
 _EXACT = 2e-15  # of a residual
 _ROUNDING, _KINKED_ROUNDING = 3e-6, 1e-11  # of a step that may be failing through rounding error alone
 
@@ -35,6 +37,7 @@ class Root:
     field: Field
     ending: Ending
     local: Local | None  # the last linearisation: at `w`, or one small step before it
+    edge: Array | None = None  # the solution, if the operator is not finite there; `w` is within rounding of it
 
     @property
     def converged(self) -> bool:
@@ -73,18 +76,21 @@ def find_root(
         for damping in damper.trials(local, undamped_first=is_promising):
             if not (move := local.solve(damping + mirror)):
                 continue
-            size = _size(move.w - w, local)
-            value = field(move.w)
-            is_good = not _turned_back(local, move, value) and damper.accepts(
+            edge = move.w
+            move, value = _evaluated(field, local, move)
+            size, is_short = _size(move.w - w, local), move.w is not edge
+            if is_short and size < _AT_THE_EDGE and (damping == LEAST_DAMPING).all():
+                return Root(move.w, field, Ending.CONVERGED, local, edge)
+            is_good = not (is_short or _turned_back(local, move, value)) and damper.accepts(
                 local, move, _next_step(local, move, value, damping + mirror)
             )
-            if (damping + mirror == LEAST_DAMPING).all() and np.isfinite(value).all():
+            if not is_short and (damping + mirror == LEAST_DAMPING).all() and np.isfinite(value).all():
                 # Tiny steps that keep failing to help are rounding error.
                 stagnant += not is_good and size < (_KINKED_ROUNDING if field.is_kinked else _ROUNDING)
                 is_sure = is_good and damper.contraction < 0.05
                 if stagnant > 3 or _is_final(field, local, move, tolerance if is_sure else 1e-13):
                     return Root(move.w, field, Ending.CONVERGED, local)
-            if is_good or (size < 1e-12 and np.isfinite(value).all()):
+            if is_good or is_short or (size < 1e-12 and np.isfinite(value).all()):
                 break
         else:
             return Root(w, field, Ending.STALLED, local)
@@ -143,6 +149,15 @@ def _is_final(field: Field, local: Local, move: Move, tolerance: float) -> bool:
     if field.secants is not None and not field.plane:  # a staircase has no finer solution
         least = np.maximum(least, 0.1 * field.secants)
     return bool((np.abs(move.w - local.w) <= least).all())
+
+
+def _evaluated(field: Field, local: Local, move: Move) -> tuple[Move, Array]:
+    """With the operator at its end. It stops just short of an end where a slope is infinite, as that of `sqrt(x)`."""
+    if np.isfinite(value := field(move.w)).all():
+        return move, value
+    way_back, margin = local.w - move.w, _AT_THE_EDGE * local.scale / 10
+    w = move.w + np.sign(way_back) * np.maximum(_SHORT * np.abs(way_back), np.minimum(np.abs(way_back), margin))
+    return (replace(move, w=w), short) if np.isfinite(short := field(w)).all() else (move, value)
 
 
 def _turned_back(local: Local, move: Move, value: Array) -> bool:

@@ -24,15 +24,18 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
         return find_root(field, w, tolerance=_TOLERANCE, most_steps=most_steps, explore=True, descend=descend)
 
     start = _with_true_slopes(field, start)
-    if probe and field.model.has_plugin_loss and field.secants is None:
-        root = from_point(field, start, 15)
-        if root.local and has_jumps(root.field, root.w, _reach(root, start)):
-            field = replace(field, secants=np.zeros(len(start)))
-        elif root.ending is not Ending.STALLED:
-            return root
-        start = root.w
-    if field.secants is None:
+    if field.secants is None and not (probe and field.model.has_plugin_loss):
         return from_point(field, start, most_steps)
+    for steps in (15, most_steps) if field.secants is None else ():
+        root = from_point(field, start, steps)
+        reach, start = _reach(root, start) if root.local else None, root.w
+        if reach is not None and has_jumps(root.field, root.w, reach):
+            field = replace(field, secants=np.zeros(len(start)))
+            break
+        if root.ending is not Ending.STALLED:
+            break
+    if field.secants is None:
+        return root
     # Newton's method is lost on a staircase until it is near, and for good if the steps are tall.
     if not np.isfinite(field(start)).all() or (near := bisected(field, linearise(field, start), 1e-5)) is None:
         return from_point(field, start, most_steps)

@@ -149,7 +149,11 @@ def _quantities(fit: Fit) -> Array:
         fit.moments and not fit.interrupted and (model.reported.needs_one_sample or has_discrete_condition(fit))
     ):
         field = Field(model, fit.sample)
-    return model.reported(field.values(fit.w), field.sample)[:, 0]
+    quantities = model.reported(field.values(fit.w), field.sample)[:, 0]
+    if fit.root.edge is None:
+        return quantities
+    on_edge = model.reported(field.values(fit.root.edge), field.sample)[:, 0]
+    return np.where(np.isfinite(on_edge), on_edge, quantities)
 
 
 def _tables(model: Model, figures: Array, standard_error: Array, interval: Array) -> dict[str, Any]:

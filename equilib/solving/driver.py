@@ -181,6 +181,8 @@ class _Run:
         assert root.local
         if is_on_atoms(root, self.sample):
             return "the noise at a kink is discrete or leaves gaps, where only an exact solution gives valid intervals"
+        if root.edge is not None:
+            return "a gradient is infinite on a bound that the equilibrium touches"
         if self.options.method is None and not attracts_gradient_play(root.local):
             return "gradient play circles this equilibrium, or moves away from it"
         return ""

@@ -14,17 +14,22 @@ from equilib.linearise.jacobian import is_dense
 from equilib.model import Model
 from equilib.options import Options
 from equilib.sampling.sample import Sample, Span
+from equilib.solvers.domain import before_the_poles, is_beyond_a_pole
 from equilib.solvers.fit import refuse_non_finite
 from equilib.solvers.newton import Ending, Root
 from equilib.solvers.pilot import is_same, pilot, scattered_starts
 
 MOST_RIVALS = 16  # other roots whose strategies are tried as deviations
 _MOST_RESTARTS = 12
+_SAMPLES_AN_UNKNOWN = 500
 
 
 def pilot_sample(model: Model, sample: Sample, seed: int) -> Sample:
     """In four parts, whose differences show how noisy the Jacobian is."""
     count = int(np.clip(4e6 / max(model.noise.width, 1), 200, 2000)) * (1 if model.is_separable else 2)
+    if gaps := sum(kink.gap.entries for kink in model.kinks if not kink.is_condition):
+        # Few samples lie near a kink, and they must show its curvature in every unknown that it depends on.
+        count = max(count, min(_SAMPLES_AN_UNKNOWN * model.dimension // gaps, 3 * count))
     return sample.part(*(Span((seed, "pilot", k), 0, count // 4) for k in range(4)))
 
 
@@ -49,26 +54,43 @@ def search(model: Model, sample: Sample, options: Options, start: Array | None =
 def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
     model = field.model
     roots: list[Root] = []
-    attempts = [_coarse_then_fine(field, start)]
-    # The default start is of order one, which in small units may overflow, or lie where a root or a log is undefined.
-    for factor in (0.03, 1e-3, 1e-6, 1e3, 1e-9):
-        if attempts[-1].ending in (Ending.CONVERGED, Ending.RUNAWAY):
-            break
-        if not np.allclose(scaled := model.nearest(factor * start), start, atol=0):
-            attempts.append(pilot(field, scaled, most_steps=30))
-    is_found = attempts[-1].converged
+    attempts = _first_attempts(field, start)
+    found = next((attempt for attempt in reversed(attempts) if attempt.converged), None)
     # The first root has found out whether a plugin's gradient jumps.
-    near, known = (attempts[-1].w, attempts[-1].field) if is_found else (start, field)
+    near, known, is_found = (found.w, found.field, True) if found else (start, field, False)
     for other in islice(scattered_starts(known, near, seed), starts - 1 if is_found else max(starts - 1, 2)):
         attempts.append(_coarse_then_fine(known, other, is_extra=is_found))
     if not any(attempt.converged for attempt in attempts):
         attempts.append(pilot(field, start, most_steps=50, descend=False))
-    for attempt in attempts:
-        if attempt.converged and not any(is_same(root, attempt) for root in roots):
+    converged = [attempt for attempt in attempts if attempt.converged]
+    for attempt in [one for one in converged if not is_beyond_a_pole(one)] or converged:
+        if not any(is_same(root, attempt) for root in roots):
             roots.append(attempt)
     if all(attempt.ending is Ending.NOT_FINITE for attempt in attempts):
         refuse_non_finite(model, start, field(start))
     return roots or [next(attempt for attempt in attempts if attempt.ending is not Ending.NOT_FINITE)]
+
+
+def _first_attempts(field: Field, start: Array) -> list[Root]:
+    """From the start, and then from others like it until one leads somewhere."""
+    model, attempts = field.model, [_coarse_then_fine(field, start)]
+    # The default start is of order one. In small units it may overflow, lie where a root or a log is undefined, or lie
+    # on a plateau, as where the price max(a - sum(x), 0) is zero.
+    for factor in (0.03, 1e-3, 1e-6, 1e3, 1e-9):
+        if np.allclose(scaled := model.nearest(factor * start), start, atol=0):
+            continue
+        is_flat = (
+            len(attempts) < 3
+            and attempts[-1].converged
+            and is_dense(model)
+            and flat_direction(attempts[-1]) is not None
+        )
+        if attempts[-1].ending in (Ending.CONVERGED, Ending.RUNAWAY) and not is_flat:
+            break
+        attempts.append(pilot(field, scaled, most_steps=30))
+    if attempts[-1].ending is not Ending.NOT_FINITE and is_beyond_a_pole(attempts[-1]):
+        attempts.append(pilot(field, before_the_poles(field, start)))
+    return attempts
 
 
 def _coarse_then_fine(field: Field, start: Array, *, is_extra: bool = False) -> Root:

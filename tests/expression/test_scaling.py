@@ -42,6 +42,8 @@ def graphs(text, shape=()):
         ("x[i] * (G[i] @ x) + x[i] * G[i, :] @ x", ()),
         ("x[i] * dot(G[i], x) + dot(x, G[i])**2", ()),
         ("x[i] * sum(G[i] * x) / sum(G[i]) + sum(u * x * G[i])", ()),
+        ("sum(G[i] * (x[i] - x)**2) + G[i] @ exp(-abs(c[i] * x[i] - u * x)) + norm(x)", ()),
+        ("sum(2 * x * G[i] * min(x[i], x) / z * c) + dot(x[i] / (x[i] + x), G[i])", ()),
         ("sum(x / sum(x)) + dot(u, x)**2", ()),
         ("x[i] @ sum(x, axis=0) + x[i, 0] * sum(x[:, 1]) + sum(sum(x, axis=1))**2", (2,)),
         ("x[i] @ (G @ x)[i] + x[i] @ (G[i] @ x) + norm(x[i] - mean(x, axis=0))", (2,)),

@@ -3,6 +3,7 @@ import pytest
 from formula.random_formulas import SHAPES, Case, random_case
 
 NESTED_TOTALS = [
+    "sum(G[i] * (x[i] - z * x)**2) + (v * G[i]) @ tanh(x[i] * x - v[i]) + sum(x * G[i] * exp(-x / (2 + x[i]**2)))",
     "x[i] * sum(G @ x) + sum(exp(G @ x)) * z",
     "sum(x / sum(x)) + sum(x**2 / sum(x)) + softmax(x * u)[i] * logsumexp(x)",
     "cumsum(x)[i] * x[i - 1] * x[0] + max(x) * (W[i] @ x) + x[i] * G[i] @ x**2",
