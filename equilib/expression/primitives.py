@@ -88,6 +88,8 @@ def _gather(node: Node, a: Array) -> Array:
     flat = a.reshape(-1, *a.shape[-BATCH_AXES:])
     if index.run:
         return flat[index.run].reshape(node.shape + flat.shape[1:])
+    if flat.shape[1] == 1:
+        return flat[:, 0].take(index.positions, axis=0)
     return flat[index.positions, np.arange(flat.shape[1])]
 
 

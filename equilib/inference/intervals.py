@@ -12,6 +12,7 @@ from equilib.inference.data_error import data_error
 from equilib.inference.propagation import ErrorSource, Propagation, plausible_errors
 from equilib.inference.sampling_error import sampling_error
 from equilib.inference.sensitivity import parameter_error
+from equilib.linearise.jacobian import is_dense
 from equilib.sampling.sample import Sample, Span
 from equilib.solvers.fit import Fit
 
@@ -41,7 +42,10 @@ class Uncertainty:
 def uncertainty(fit: Fit, level: float) -> Uncertainty:
     model, total = fit.root.field.model, fit.sample.count
     budget = 4e6 / model.dimension ** (2 if model.has_plugin_loss else 1)
-    count = total if fit.atoms else min(total, int(np.clip(budget, fit.root.field.sample.count, 20_000)))
+    # Without a matrix every product is a pass, so a smooth game begins with few samples. They grow if need be.
+    is_smooth_and_large = not (is_dense(model) or model.kinks or fit.root.field.is_kinked)
+    first = max(budget / 8, 200) if is_smooth_and_large else np.clip(budget, fit.root.field.sample.count, 20_000)
+    count = total if fit.atoms else min(total, int(first))
     while True:
         propagation = Propagation(fit, count)
         sources = _sources(fit, propagation, level)

@@ -44,8 +44,8 @@ class Propagation:
         few = replace(self.field, sample=self.field.sample.subsample(500).knowing(pooled))
         self.slopes = (few if is_costly else self.field).derivative(self.model.reported, self.w, scale)
         self.values = Field(self.model, fit.sample).values(self.w) if not fit.atoms else self.field.values(self.w)
-        self._operator_error = self.model.operator.response.at(self.values, self.field.sample)
-        self._own_error = self.model.reported.response.at(self.values, self.field.sample)
+        self._operator_error = self.model.operator.response.at(self.values, self.field.sample).apply
+        self._own_error = self.model.reported.response.at(self.values, self.field.sample).apply
         self.size = self.model.dimension + self.model.reported.size
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
@@ -176,7 +177,6 @@ def _each_sample(fit: Fit, propagation: Propagation, count: int) -> _Powers:
 
 def _batch_means(fit: Fit, propagation: Propagation, columns: int, batch: int) -> _Powers:
     """Each column costs an iterative solve, so there are few. Means of batches are nearer to normal than samples."""
-    propagation.centers  # noqa: B018 (computed once, before the threads need it)
     noise, stream = propagation.model.noise, (*fit.sample.spans[0].stream, "errors")
 
     def over(numbers: range) -> _Powers:
@@ -185,7 +185,8 @@ def _batch_means(fit: Fit, propagation: Propagation, columns: int, batch: int) -
 
     stride = int(np.clip(2**17 // propagation.model.dimension, 4, 32))
     groups = [range(start, min(start + stride, columns)) for start in range(0, columns, stride)]
-    return _total(fit.sample.workers.map(over, groups), dense=False)
+    # The first group works out what the threads then share, such as a preconditioner.
+    return _total(chain([over(groups[0])], fit.sample.workers.map(over, groups[1:])), dense=False)
 
 
 def _total(each: Iterable[_Powers], *, dense: bool) -> _Powers:

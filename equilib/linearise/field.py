@@ -72,7 +72,7 @@ class Field:
 
     def derivative(self, of: Expectation, w: Array, scale: Array, *, dense: bool = True) -> Jacobian:
         model, linear = self.model, of.derivative
-        change = linear.at(self.values(w), self.sample)
+        change, sketch = linear.at(self.values(w), self.sample)
         widths = np.maximum(_DIFFERENCE * scale, 0 if self.secants is None else self.secants)[:, None]
 
         def apply(v: Array) -> Array:
@@ -82,7 +82,7 @@ class Field:
             return change(model.values(v), 1 / np.where(reach > 0, reach, 1.0)[None, :, None])
 
         dense = dense and is_dense(model) and of.size * model.dimension <= _MOST_DENSE_NUMBERS
-        return Jacobian(apply, model.dimension, max(linear.widest, model.dimension), dense=dense)
+        return Jacobian(apply, sketch, model.dimension, max(linear.widest, model.dimension), dense=dense)
 
     def adapted(self, w: Array, scale: Array, slack: float = 1.0) -> "Field":
         """With kinks smoothed to suit `w`. A width within a factor `slack` of the right one is kept.
@@ -106,7 +106,7 @@ class Field:
         operator, values, few = self.model.operator, self.values(w), self.sample.subsample(2000)
         if not operator.terms:
             return np.zeros(len(w))
-        means, respond = few.means(operator.terms, values), operator.response.at(values, few)
+        means, respond = few.means(operator.terms, values), operator.response.at(values, few).apply
         batches = per_sample(operator.terms, values, few)
         deviations = ({term: batch[term] - means[term] for term in means} for _, batch in batches)
         return np.asarray(np.sum([np.abs(respond(batch)).sum(axis=1) for batch in deviations], axis=0) / few.count)

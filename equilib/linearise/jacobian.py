@@ -1,6 +1,8 @@
 """The Jacobian `J` of the mean operator: a matrix where the game is small enough, and products otherwise."""
 
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from equilib.contracts import Array
 from equilib.model import Model
 
 _PRODUCT_NUMBERS = 2**19  # in the widest array of one batch of products
+_WIDE = 8  # numbers for each unknown in a product, above which a sparse matrix may be cheaper
 
 
 def is_dense(model: Model) -> bool:
@@ -21,12 +24,33 @@ def along(vector: Array, like: Array) -> Array:
 
 
 class Jacobian:
-    def __init__(self, apply: Callable[[Array], Array], unknowns: int, widest: int, *, dense: bool) -> None:
+    def __init__(
+        self, apply: Callable[[Array], Array], sketch: Callable[[], Any], unknowns: int, widest: int, *, dense: bool
+    ) -> None:
         """`apply` maps columns to columns, through arrays of up to `widest` numbers a column."""
         self._apply, self._stride = apply, max(_PRODUCT_NUMBERS // widest, 1)
+        self._sketched, self._unknowns = sketch, unknowns
+        self.rough_inverse: Callable[[Array], Array] | None = None  # of the last Newton matrix that needed one
         self.matrix: Array | None = None
         if dense:
             self.matrix = self @ np.eye(unknowns)
+        elif widest > _WIDE * unknowns > _WIDE * limits.DENSE_COORDINATES:
+            self._use_sketch_if_whole()
+
+    @cached_property
+    def sketch(self) -> Any:
+        """Its sparse part."""
+        return self._sketched()
+
+    def remember(self, rough_inverse: Callable[[Array], Array]) -> None:
+        if not self.rough_inverse:
+            self._use_sketch_if_whole()
+        self.rough_inverse = rough_inverse
+
+    def _use_sketch_if_whole(self) -> None:
+        probe = np.random.default_rng(0).uniform(1, 2, self._unknowns)
+        if (np.abs(self.sketch @ probe - self @ probe) <= 1e-13 * (abs(self.sketch) @ probe)).all():
+            self._apply, self._stride = self.sketch.__matmul__, _PRODUCT_NUMBERS
 
     def __matmul__(self, v: Array) -> Array:
         if self.matrix is not None:

@@ -1,6 +1,8 @@
 """The Newton matrix `M = I - D (I - T J)`, where `D` is the derivative of the proximal map."""
 
 from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +17,8 @@ LEAST_DAMPING = 1e-10
 MOST_WITHOUT_SCIPY = 40  # unknowns
 _FACTORISED_FIRST = 400  # above this dimension a few products are tried before a factorisation
 _MOST_ITERATED_COLUMNS = 32  # more right-hand sides repay a factorisation at any dimension
-_MOST_PRODUCTS = 10_000
+_SHORT_RUN, _LONG_RUN = 20, 60  # of GMRES, between restarts
+_MOST_PRODUCTS = 2000
 _KRYLOV_NUMBERS = 2**18
 
 
@@ -46,6 +49,7 @@ class System:
         self.shrink = np.ones(len(v)) / (1 + damping)
         self.is_exact = True  # false once an iterative solve has fallen short
         self._factors: Callable[[Array], Array] | None = None
+        self._at_hand, self._is_own_at_hand, self._has_iterated = jacobian.rough_inverse, False, False
         shortened = steps * self.shrink
         self._derivatives = [
             (block, part, block.proximal.derivative(block.rows(v[part]), own_steps(block, shortened[part])))
@@ -93,23 +97,44 @@ class System:
 
     def _iterate(self, rhs: Array, tolerance: float) -> tuple[Array, bool]:
         """Columns share a spectrum, so one GMRES over several of them needs no more products than over one."""
+        columns, stride = rhs.reshape(len(rhs), -1), max(_KRYLOV_NUMBERS // len(rhs), 1)
+        solution, converged = np.empty_like(columns), True
+        for start in range(0, columns.shape[1], stride):
+            some = slice(start, start + stride)
+            solution[:, some], is_solved = self._krylov(columns[:, some], tolerance)
+            converged &= is_solved
+        return solution.reshape(rhs.shape), converged
+
+    def _krylov(self, columns: Array, tolerance: float) -> tuple[Array, bool]:
+        """A short run with the preconditioner at hand, if any, and then longer ones with this matrix's own."""
         from scipy.sparse.linalg import LinearOperator, bicgstab, gmres
 
-        columns, scale = rhs.reshape(len(rhs), -1), self.scale[:, None]
-        solution, converged = np.empty_like(columns), True
-        stride = max(_KRYLOV_NUMBERS // len(rhs), 1)
-        restarts = 1 if self.jacobian.matrix is not None else 3
+        def attempt(method: Any, rough: Callable[[Array], Array] | None, **limits: int) -> tuple[Array, bool]:
+            def inverted(u: Array) -> Array:  # on the right, so that the tolerance is still that of the residual
+                return rough(u.reshape(columns.shape)) if rough else u.reshape(columns.shape)
 
-        def product(flat: Array) -> Array:
-            return ((self @ (flat.reshape(len(rhs), -1) * scale)) / scale).ravel()
+            scale, shape = self.scale[:, None], (columns.size, columns.size)
+            matrix = LinearOperator(shape, lambda u: (self @ (inverted(u) * scale)) / scale, dtype=float)
+            found, info = method(matrix, columns.ravel(), rtol=tolerance, **limits)
+            return inverted(found), info == 0
 
-        for start in range(0, columns.shape[1], stride):
-            flat = columns[:, start : start + stride].ravel()
-            operator = LinearOperator((flat.size, flat.size), product, dtype=float)
-            restart = int(np.clip(2**24 // flat.size, 20, 60))
-            found, info = gmres(operator, flat, rtol=tolerance, restart=restart, maxiter=restarts)
-            if info and self.jacobian.matrix is None:  # restarts forget the small eigenvalues of a stiff game
-                found, info = bicgstab(operator, flat, found, rtol=tolerance, maxiter=_MOST_PRODUCTS // 2)
-            solution[:, start : start + stride] = found.reshape(len(rhs), -1)
-            converged &= info == 0
-        return solution.reshape(rhs.shape), converged
+        is_first, self._has_iterated = not self._has_iterated, True
+        long_run = int(np.clip(2**24 // columns.size, _SHORT_RUN, _LONG_RUN))
+        if self.jacobian.matrix is not None:
+            return attempt(gmres, None, restart=long_run, maxiter=1)
+        if not self._is_own_at_hand:
+            found, is_solved = attempt(gmres, self._at_hand, restart=long_run // 2 + 10, maxiter=1)
+            if is_solved:
+                return found, True
+        if is_first:  # later solves may run on several threads, whose order must change nothing
+            self.jacobian.remember(self._rough_inverse)
+            self._at_hand, self._is_own_at_hand = self._rough_inverse, True
+        found, is_solved = attempt(gmres, self._rough_inverse, restart=long_run, maxiter=3)
+        # Restarts forget the small eigenvalues of a stiff game.
+        return (found, True) if is_solved else attempt(bicgstab, self._rough_inverse, maxiter=_MOST_PRODUCTS // 2)
+
+    @cached_property
+    def _rough_inverse(self) -> Callable[[Array], Array]:
+        from equilib.linearise.preconditioner import rough_inverse
+
+        return rough_inverse(self)

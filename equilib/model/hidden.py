@@ -6,7 +6,7 @@
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -36,10 +36,11 @@ class HiddenPlayers:
     def multiplier(self, name: str, piece: Proximal, owner: Chooser) -> Node:
         return self._add("piece", name, ops.negative(owner.y), Conjugate(piece), owner)
 
-    def threshold(self, condition: Callable[[Node], Node], owner: Chooser) -> Node:
+    def threshold(self, condition: Callable[[Node], Node], near: Node, owner: Chooser) -> Node:
         """A free number for each member, at which the expected `condition` is zero."""
         threshold = self._add("threshold", "value at risk", ops.ZERO, Proximal(), owner)
         self.operators[-1] = owner.settled(condition(threshold))
+        self.blocks[-1] = replace(self.blocks[-1], near=owner.settled(near))
         return threshold
 
     def lift_fixed_kinks(self, gradients: Sequence[Node], owner: Chooser) -> list[Node]:

@@ -44,6 +44,7 @@ class Block:
     width: Array  # of its set; infinite where unbounded
     owner: str = ""  # the player to whom a hidden block belongs; none for a shared constraint
     piece: str = ""  # the key of the set or penalty that its map stands for
+    near: Node | None = None  # of a threshold: a random number that it lies in the range of
 
     def rows(self, part: NDArray[Any]) -> NDArray[Any]:
         """Its part of `w` as `(members, size)`, or `(points, members, size)`."""

@@ -88,16 +88,16 @@ class _PluginLoss:
             return self._bound.checked(self.instance.gradient, (samples, *x.shape), x, z)
         middle, slopes = self.value(x, z, samples), np.empty((samples, *x.shape))
         for component in np.ndindex(x.shape[len(self.members) :]):
-            slopes[..., *component] = self._slope(x, z, middle, component)
+            slopes[..., *component] = self._slope(x, z, middle, (..., *component))
         return slopes
 
-    def _slope(self, x: Array, z: Any, middle: Array, component: Shape) -> Array:
+    def _slope(self, x: Array, z: Any, middle: Array, component: Any) -> Array:
         """By differences, narrowed in each sample whose slope changes within them, as far as rounding allows."""
-        here, move = x[..., *component], np.zeros_like(x)
-        width = _WIDEST * np.maximum(np.abs(here), self._sizes[..., *component])
+        here, move = x[component], np.zeros_like(x)
+        width = _WIDEST * np.maximum(np.abs(here), self._sizes[component])
         slope, is_open = np.full_like(middle, np.nan), np.ones(middle.shape, bool)
         for _ in range(_MOST_DIFFERENCES):
-            move[..., *component] = width = (here + width) - here  # a width that rounding leaves whole
+            move[component] = width = (here + width) - here  # a width that rounding leaves whole
             up, down = (self.deviation(y, x, z, len(middle)) for y in (x + move, x - move))
             slope = np.where(is_open, secant(up, middle, down) / width, slope)
             bend, rise = np.abs(up - 2 * middle + down), np.abs(slope) * width

@@ -11,7 +11,7 @@ from equilib.expression.exposure import exposure
 from equilib.expression.nodes import Node, value_of
 from equilib.formula.functions import expected
 from equilib.model.chooser import Chooser
-from equilib.model.hidden import HiddenPlayers
+from equilib.model.hidden import NOBODY, HiddenPlayers
 from equilib.model.objectives import Objective
 
 
@@ -27,7 +27,8 @@ def risk_averse(objective: Objective, risk: Mapping[str, Any], chooser: Chooser,
     if factor and weight.variables and not factor.variables and factor.size == weight.size == 1:
         # The worst outcomes lie in one tail of the factor or the other, by the sign of its weight.
         factor, weight = ops.reshape(factor, ()), ops.reshape(weight, ())
-        high, low = (_Tail(side, tail, chooser, hidden).mean(side) for side in (factor, ops.negative(factor)))
+        owner = chooser if factor.members or tail.members else NOBODY
+        high, low = (_Tail(side, tail, owner, hidden).mean(side) for side in (factor, ops.negative(factor)))
         long = ops.apply("max", weight, ops.ZERO)
         risk_of = ops.add(ops.multiply(long, expected(high)), ops.multiply(ops.subtract(long, weight), expected(low)))
         averse = ops.add(ops.reshape(offset, ()), risk_of)
@@ -44,7 +45,7 @@ class _Tail:
     def __init__(self, loss: Node, share: Node, chooser: Chooser, hidden: HiddenPlayers) -> None:
         self._loss, self._share = loss, share
         self._threshold = hidden.threshold(
-            lambda t: self._unless_whole(ops.subtract(ops.ONE, self._weight(t)), t), chooser
+            lambda t: self._unless_whole(ops.subtract(ops.ONE, self._weight(t)), t), loss, chooser
         )
         self.weight = self._unless_whole(self._weight(self._threshold), ops.ONE)
 

@@ -5,6 +5,7 @@ Results are flat: the roots' entries one after another, with a column for each p
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,24 +82,34 @@ class Linear:
         self.is_differenced = any(SECANT_STEP.data in root.variables for root in self._whole.roots)
         self.is_random = bool(self._whole.terms)
 
-    def at(self, values: Values, sample: Sample) -> Callable[..., Array]:
-        """A function of the changes by source and, where plugins are differenced, of the step to take along them."""
+    def at(self, values: Values, sample: Sample) -> "Change":
         if not self._of.needs_one_sample or sample.plain is sample:
             return self._at(values, sample)
         plain, rows = self._at(values, sample.plain), self._of.one_sample_rows[:, None]
         if rows.all():
             return plain
         mixed = self._at(values, sample)
-        return lambda *args: np.where(rows, plain(*args), mixed(*args))
+        return Change(lambda *args: np.where(rows, plain.apply(*args), mixed.apply(*args)), plain.sketch)
 
-    def _at(self, values: Values, sample: Sample) -> Callable[..., Array]:
-        known = {**values, **dict(zip(self._at_point, self._prepare.arrays(values, sample), strict=True))}
+    def _at(self, values: Values, sample: Sample) -> "Change":
+        at_point = dict(zip(self._at_point, self._prepare.arrays(values, sample), strict=True))
+        known = {**values, **at_point}
 
         def apply(changes: Values, step: Array = _UNIT) -> Array:
             given = {**known, SECANT_STEP: step, **{own: changes[source] for source, own in self.changes.items()}}
             return self._whole.flat(self._tape({**given, **sample.means(self._terms, given)}))
 
-        return apply
+        def sketched() -> Any:
+            from equilib.expression.sparse import sketch  # only large games repay importing SciPy
+
+            return sketch(self._whole.roots, list(self.changes.values()), at_point)
+
+        return Change(apply, sketched)
+
+
+class Change(NamedTuple):
+    apply: Callable[..., Array]  # to the changes by source and, where plugins are differenced, the step along them
+    sketch: Callable[[], Any]  # gives the sparse part of its matrix
 
 
 def per_sample(

@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from equilib.contracts import Array
+from equilib.expression import ops
 from equilib.linearise.field import Field
 from equilib.linearise.jumps import has_jumps
 from equilib.linearise.local import linearise
+from equilib.sampling.expectation import Expectation
 from equilib.solvers.bisection import bisected
 from equilib.solvers.newton import Ending, Root, find_root
 
@@ -23,7 +25,7 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
     def from_point(field: Field, w: Array, most_steps: int) -> Root:
         return find_root(field, w, tolerance=_TOLERANCE, most_steps=most_steps, explore=True, descend=descend)
 
-    start = _with_true_slopes(field, start)
+    start = _with_true_slopes(field, _with_thresholds_in_range(field, start))
     if field.secants is None and not (probe and field.model.has_plugin_loss):
         return from_point(field, start, most_steps)
     for steps in (15, most_steps) if field.secants is None else ():
@@ -42,6 +44,17 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
     field = field.adapted(near, np.maximum(np.abs(near), field.model.floor))
     root = Root(near, field, Ending.CONVERGED, linearise(field, near))
     return polished if (polished := find_root(field, near, most_steps=5)).converged else root
+
+
+def _with_thresholds_in_range(field: Field, w: Array) -> Array:
+    """Outside the range of a loss, its value at risk meets no slope to follow."""
+    w = w.copy()
+    for block, part in field.model.parts:
+        if block.near and not w[part].any():
+            moments = Expectation([block.near, ops.apply("square", block.near)])
+            mean, square = moments(field.values(w), field.sample).reshape(2, -1)
+            w[part] = np.nan_to_num(mean + np.sqrt(np.abs(square - mean**2)))
+    return w
 
 
 def _with_true_slopes(field: Field, w: Array) -> Array:

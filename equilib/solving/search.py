@@ -26,11 +26,18 @@ _SAMPLES_AN_UNKNOWN = 500
 
 def pilot_sample(model: Model, sample: Sample, seed: int) -> Sample:
     """In four parts, whose differences show how noisy the Jacobian is."""
-    count = int(np.clip(4e6 / max(model.noise.width, 1), 200, 2000)) * (1 if model.is_separable else 2)
+    count = int(np.clip(4e6 / _breadth(model), 200, 2000)) * (1 if model.is_separable else 2)
     if gaps := sum(kink.gap.entries for kink in model.kinks if not kink.is_condition):
         # Few samples lie near a kink, and they must show its curvature in every unknown that it depends on.
         count = max(count, min(_SAMPLES_AN_UNKNOWN * model.dimension // gaps, 3 * count))
     return sample.part(*(Span((seed, "pilot", k), 0, count // 4) for k in range(4)))
+
+
+def _breadth(model: Model) -> int:
+    """The numbers that one sample makes: its own, or in a large game a number for each member who meets it."""
+    moving = max((term.entries for term in model.operator.terms if term.variables), default=0)
+    passes = 1 if is_dense(model) or model.kinks else 4  # without a matrix, every product is one
+    return max(model.noise.width, moving * passes if moving > 100 else 1)
 
 
 def default_starts(model: Model) -> int:
@@ -96,7 +103,7 @@ def _first_attempts(field: Field, start: Array) -> list[Root]:
 def _coarse_then_fine(field: Field, start: Array, *, is_extra: bool = False) -> Root:
     """Where each step is a pass over a wide sample, the long way is gone on a small part of it."""
     attempt = partial(pilot, most_steps=40 if is_dense(field.model) else 8, probe=False) if is_extra else pilot
-    if not field.model.is_separable and field.model.noise.width * field.sample.count > 50_000:
+    if not field.model.is_separable and _breadth(field.model) * field.sample.count > 50_000:
         coarse = attempt(replace(field, sample=field.sample.subsample(field.sample.count // 10)), start)
         if coarse.converged:
             return pilot(replace(coarse.field, sample=field.sample), coarse.w, most_steps=50, probe=False)

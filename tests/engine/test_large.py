@@ -1,0 +1,68 @@
+"""Games above the size at which a matrix is formed."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from engine_checks import POSITIVE, alone, assert_right, holds, normal, solve
+from equilib import Game
+from equilib.linearise.field import Field
+from equilib.sampling.sample import Sample, Span
+from equilib.sampling.workers import Workers
+from equilib.solving.driver import checked_model
+
+COUNT = 2400
+MEANS = np.random.default_rng(0).uniform(1, 2, COUNT)
+LINE = sparse.eye_array(COUNT, k=1) + sparse.eye_array(COUNT, k=-1)
+
+
+def test_a_long_chain_whose_condition_is_in_the_millions():
+    game = alone(normal(1), size=COUNT, loss="(sum(diff(x)**2) + x[0]**2 + x[-1]**2) / 2 - z * sum(x)")
+    shape = np.arange(1, COUNT + 1) * np.arange(COUNT, 0, -1) / 2
+    assert_right(solve(game, 10_000), shape, shape**2, tolerance=0.2)
+
+
+def test_threads_do_not_change_a_preconditioned_solve():
+    game = alone(
+        normal(MEANS), parameters={"G": LINE}, count=COUNT, loss="x[i] * (x[i] / 2 - z[i] - 0.499 * (G @ x)[i])"
+    )
+    one, two = (solve(game, 4000, threads=threads) for threads in (1, 2))
+    assert (one.interval == two.interval).all()
+    assert holds(one.interval, spsolve((sparse.eye_array(COUNT) - 0.499 * LINE).tocsc(), MEANS)).mean() > 0.85
+
+
+def test_conformity_on_a_network_with_hubs():
+    rng = np.random.default_rng(1)
+    ends = np.arange(COUNT).repeat(2), (COUNT * rng.random(2 * COUNT) ** 2).astype(int)
+    graph = sparse.csr_array((np.ones(2 * COUNT), ends), (COUNT, COUNT))
+    graph += graph.T
+    game = alone(
+        normal(MEANS), parameters={"G": graph}, count=COUNT, loss="(x[i] - z[i])**2 + sum(G[i] * (x[i] - x)**2)"
+    )
+    truth = spsolve((sparse.diags_array(1 + graph.sum(axis=1)) - graph).tocsc(), MEANS)
+    assert 0.9 < holds(solve(game, 4000).interval, truth).mean() < 0.99
+
+
+def test_many_cautious_firms_who_face_one_shock():
+    risk = {"kind": "cvar", "tail": 0.5}
+    game = alone(normal(20), count=COUNT, payoff="(z - mean(x) - x[i]) * x[i]", set=POSITIVE, risk=risk)
+    assert_right(solve(game, 10_000), (20 - np.sqrt(2 / np.pi)) / (3 + 1 / COUNT))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "sum(exp(x[i])) + x[i] @ (G @ x**2)[i] + z * x[i, 0] * x[i - 1, 2]",
+        "sum(cumsum(x[i])**3) + sum(where([1, 0, 1] > 0, x[i]**3, x[i, ::-1]**2)) + x[i] @ sum(x, axis=0)",
+        "sum(G[i] * (x[i, 0] - x[:, 1])**4) + dot([x[i, 0], 1], [x[0, 1], x[i, 2]])**2 + sum(x[i, [0, 0, 1]]**3)",
+    ],
+)
+def test_the_sketch_of_a_small_jacobian_is_all_of_it(loss):
+    graph = sparse.random_array((5, 5), density=0.5, rng=0)
+    model = checked_model(
+        Game(parameters={"G": graph}, noise={"z": normal(1)}, players={"x": {"count": 5, "size": 3, "loss": loss}})
+    )
+    w = np.random.default_rng(0).uniform(1, 2, 15)
+    jacobian = Field(model, Sample(model.noise, (Span((0,), 0, 50),), Workers())).jacobian(w, w)
+    np.testing.assert_allclose(jacobian.sketch.toarray(), jacobian.matrix, atol=1e-10)
