@@ -63,7 +63,7 @@ def _link(node: Node, arg: Node, known: Values) -> Matrix:
             )
         case _:  # each entry is a multiple of one entry of the argument
             weights, numbered = (_applied(node, {arg: value}, known) for value in (np.ones(arg.layout), columns))
-            columns = np.nan_to_num(numbered / weights).round().astype(int)
+            columns = np.nan_to_num(numbered / np.where(weights == 0, 1, weights)).round().astype(int)
     weights, rows, columns = (array.ravel() for array in np.broadcast_arrays(weights, rows, columns))
     link = sparse.csr_array((np.nan_to_num(weights, posinf=0, neginf=0), (rows, columns)), (node.entries, arg.entries))
     link.eliminate_zeros()
@@ -76,6 +76,6 @@ def _applied(node: Node, given: Mapping[Node, Any], known: Values) -> Array:
     def value(arg: Node) -> Array:
         if arg in given:
             return np.asarray(given[arg], float)[..., None, None]
-        return arg.data if arg.constant else known.get(arg, np.zeros((*arg.layout, 1, 1)))  # type: ignore[no-any-return]
+        return arg.data if arg.constant else known.get(arg, np.zeros((*arg.layout, 1, 1)))
 
     return np.broadcast_to(implementation(node)(*map(value, node.args))[..., 0, 0], node.layout)

@@ -29,7 +29,7 @@ def rough_inverse(system: "System") -> Callable[[Array], Array]:
         factors = splu(_cheap_part(scaled.tocsr().tocoo(), _members(system.model)))
     except RuntimeError:
         return lambda columns: columns
-    return factors.solve  # type: ignore[no-any-return]
+    return factors.solve
 
 
 def _members(model: Model) -> Indices:
@@ -74,7 +74,7 @@ def _projector(system: "System") -> Any:
             probes[places, (places - part.start) % size] = 1
         else:
             probes[places, 0] = np.random.default_rng(0).choice([-1.0, 1.0], len(places))
-    images, blocks = system.project(probes.copy()), []
+    images, blocks = system.project(probes.copy()), list[Any]()
     for size, part in zip(sizes, model.slices, strict=True):
         if size <= width:
             count = (part.stop - part.start) // size

@@ -81,7 +81,7 @@ def _narrowest(start: Root, sample: Sample) -> tuple[dict[Node, Array], dict[Nod
     for_value, for_slope = {}, {}
     for node, window in near.items():
         in_play = start.field.sharpness[node] < UNSMOOTHED
-        for_value[node] = np.where(tall[node] | ~in_play, _NARROWEST, unbiased)
+        for_value[node] = np.where(window.is_continuous & in_play & ~tall[node], unbiased, _NARROWEST)
         on_atom = np.where(window.is_continuous, 0.2 * dense, _NARROWEST)
         for_slope[node] = np.where(in_play, np.where(tall[node], on_atom, 0.5 * dense), _NARROWEST)
     return for_value, for_slope

@@ -11,6 +11,7 @@ from equilib.expression import ops
 from equilib.expression.nodes import constant
 from equilib.linearise.field import Field
 from equilib.model import Model
+from equilib.model.proximal import Proximal
 from equilib.sampling.sample import Sample, Span
 from equilib.sampling.workers import Workers
 from equilib.solvers.newton import find_root
@@ -21,6 +22,14 @@ def refuse_if_empty(model: Model) -> None:
     """Looks for the feasible point nearest to each of a few starts. Where there is none, prices grow without limit."""
     if not any(block.role in ("price", "piece") for block in model.blocks):
         return
+    # A penalty forbids nothing that the sets allow, or else is built for the game's own losses, as traffic's is.
+    model = replace(
+        model,
+        blocks=[
+            replace(b, proximal=Proximal()) if b.piece == "penalty" and b.role == "strategy" else b
+            for b in model.blocks
+        ],
+    )
     sample = Sample(model.noise, (Span(("feasibility",), 0, 2000),), Workers())
     worst = []
     for start in (model.start, *islice(scattered_starts(Field(model, sample), model.start, 0), 4)):

@@ -16,6 +16,7 @@ from equilib.solvers.fit import Fit
 from equilib.solvers.newton import Ending, Root
 
 _LIMITLESS = 1e9  # times its start
+_FEW_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,11 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         return Verdict("not_converged", [_why_not_converged(fit.root)], saa_may_help=True)
     found = deviations(replace(fit.root, w=fit.w), rivals, fit.sample)
     if gainers := [deviation for deviation in found if deviation.is_real.any()]:
-        return Verdict("not_equilibrium", [_who_gains(model, gainer) for gainer in gainers[:5]], deviations=found)
+        assert fit.root.local
+        # A gain from a short move, at a kink that was smoothed, may be the smoothing's doing.
+        is_near = all((np.abs(gainer.w - fit.w) < 0.2 * fit.root.local.scale).all() for gainer in gainers)
+        messages = [_who_gains(model, gainer) for gainer in gainers[:5]]
+        return Verdict("not_equilibrium", messages, deviations=found, saa_may_help=is_near and fit.root.field.is_kinked)
     if (direction := flat_direction(fit.root)) is not None:
         return Verdict("not_isolated", [_what_slides(model, direction)], deviations=found)
     errors = uncertainty(fit, options.level)
@@ -50,7 +55,11 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         advice = "Use --method saa." if fit.method == "sfb" else "Try another start, or more samples."
         message = f"The estimate was still moving by more than its error at the last step. {advice}"
         return Verdict("not_converged", [message], deviations=found, saa_may_help=True)
-    return Verdict("not_converged" if errors.problems else "ok", errors.problems, errors, found)
+    # Between a few rows of data a smoothed kink has gaps, in which Newton's method is lost.
+    has_gaps = (
+        bool(errors.problems) and fit.root.field.is_kinked and fit.sample.information < min(_FEW_ROWS, fit.sample.count)
+    )
+    return Verdict("not_converged" if errors.problems else "ok", errors.problems, errors, found, saa_may_help=has_gaps)
 
 
 def steps_advice(fit: Fit, verdict: Verdict) -> list[str]:
