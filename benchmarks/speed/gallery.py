@@ -34,8 +34,8 @@ def time_equilib(scenario: Path, numbers: int):
         values = Field(model, sample).values(w)
 
         def sampling(terms):
-            for span in sample.spans:
-                sample.batch(span).moments(terms, values)
+            for batch in sample.in_turn(terms, values, lambda _: None):
+                batch.moments(terms, values)
 
         times = [timed(partial(sampling, terms), repeats=2)[0] for terms in (model.operator.terms, model.terms)]
         draws, _ = timed(lambda: list(workers.map(partial(_draw, sample), sample.tasks())))

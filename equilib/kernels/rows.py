@@ -34,22 +34,24 @@ def _words(rng: np.random.Generator, rows: int, count: int) -> Words:
 
 
 @jit(forceinline=True)
-def _take_digit(words: Words, k: int, base: Any) -> Any:
-    word = words[k]
-    words[k] = word * base
-    return ((word >> HALF) * base + ((word & LOW_HALF) * base >> HALF)) >> HALF
+def _take_digits(words: Words, base: np.uint64, digits: Any) -> None:
+    for k in range(len(digits)):
+        word = words[k]
+        words[k] = word * base
+        digits[k] = ((word >> HALF) * base + ((word & LOW_HALF) * base >> HALF)) >> HALF
 
 
 @jit
 def _list_digits(words: Words, base: np.uint64, drawn: Indices, digits: int) -> None:
     for place in range(digits):
-        places = drawn[place::digits]
-        for k in range(len(places)):
-            places[k] = _take_digit(words, k, base)
+        _take_digits(words, base, drawn[place::digits])
 
 
 @jit
 def _count_digits(words: Words, base: np.uint64, times: NDArray[np.uint32], digits: int, count: int) -> None:
     for place in range(digits):
-        for k in range(len(range(place, count, digits))):
-            times[_take_digit(words, k, base)] += 1
+        # Two loops, so that the first is vectorised.
+        drawn = np.empty((count - place + digits - 1) // digits, np.uint32)
+        _take_digits(words, base, drawn)
+        for k in range(len(drawn)):
+            times[drawn[k]] += 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise, takewhile
 
 import numpy as np
 
@@ -20,6 +20,7 @@ USUAL_TASKS, MOST_TASKS = 32, 2**16
 TASK_NUMBERS = 2**26  # a longer pass gets more tasks, so that a kill loses little and a cluster has enough to share
 LONG_SAMPLES = 2**20
 _PROBED_SAMPLES = 64
+_SHORT_SPAN = 32  # chunks; Ctrl-C waits for such a span
 _DRAWS_A_ROW = 8  # from which counting a table's draws beats computing each
 
 Moments = dict[Node, Array]  # by term, shape (2, *term.layout, points): the mean, and the mean square
@@ -58,9 +59,32 @@ class Sample:
     def part(self, *spans: Span) -> "Sample":
         return Sample(self.noise, spans, self.workers)
 
-    def batch(self, span: Span, on_progress: Callable[[int], None] | None = None) -> "Sample":
-        """A part that is compiled if that pays over the whole sample."""
-        return Sample(self.noise, (span,), self.workers, on_progress, run_length=self.count)
+    def in_turn(
+        self, terms: tuple[Node, ...], values: Values, on_progress: Callable[[int], None]
+    ) -> Iterator["Sample"]:
+        """Each span as a sample, for a reader of these terms at points like `values`.
+
+        A short span cannot keep the threads busy, so what no point changes is worked out for several at once.
+        """
+        workers, is_free = self.workers, not any(term.variables for term in terms)
+
+        def ahead(span: Span) -> Sample:
+            batch = Sample(self.noise, (span,), workers, lambda _: None, run_length=self.count)
+            if is_free:
+                batch.moments(terms, {})
+            else:
+                batch._counted(batch._pass(terms, values))
+            return batch
+
+        table = Pass(self, terms, values, self.count // 4).table
+        short = [] if workers.journal or workers.cluster or not (is_free or table) else self.spans
+        early = list(takewhile(lambda span: span.stop - span.start <= _SHORT_SPAN * self.noise.chunk, short))
+        # The first compiles what the others then share.
+        for batch in chain(map(ahead, early[:1]), workers.map(ahead, early[1:])):
+            on_progress(batch.count)
+            yield batch
+        for span in self.spans[len(early) :]:
+            yield Sample(self.noise, (span,), workers, on_progress, run_length=self.count)
 
     def subsample(self, count: int) -> "Sample":
         """At most `count` of the samples. They come from the last spans, which are the longest."""
@@ -124,13 +148,20 @@ class Sample:
                 room -= stop - start
         return tasks
 
+    def _pass(self, terms: tuple[Node, ...], values: Values) -> "Pass":
+        return Pass(self, terms, values, max(self.count, self.run_length // 4))
+
+    def _counted(self, work: "Pass") -> Array:
+        assert work.table
+        if work.table not in self.times_drawn:
+            [self.times_drawn[work.table]] = work.totals()
+        return self.times_drawn[work.table]
+
     def _totals(self, terms: tuple[Node, ...], values: Values) -> Totals:
-        work = Pass(self, terms, values, max(self.count, self.run_length // 4))
+        work = self._pass(terms, values)
         sums, totals = work.sums, work.sums.zeros(work.points)
         if table := work.table:
-            if table not in self.times_drawn:
-                [self.times_drawn[table]] = work.totals()
-            drawn = np.flatnonzero(times := self.times_drawn[table])
+            drawn = np.flatnonzero(times := self._counted(work))
             rows = as_values({node: table.columns[node][drawn] for node in sums.noise})
             sums.add(work.fixed, rows, totals, times[drawn])
         elif self._fits and not self.on_progress and not sums.is_compiled(work.count, work.points):

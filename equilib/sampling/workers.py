@@ -42,12 +42,16 @@ class Workers:
             yield from map(function, tasks)
             return
         running: deque[Future[Outcome]] = deque()
-        for task in tasks:
-            running.append(self._pool.submit(function, task))
-            if len(running) > 2 * self.threads:
+        try:
+            for task in tasks:
+                running.append(self._pool.submit(function, task))
+                if len(running) > 2 * self.threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        finally:
+            for future in running:
+                future.cancel()
 
     def __enter__(self) -> Self:
         return self

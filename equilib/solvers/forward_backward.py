@@ -48,8 +48,7 @@ def forward_backward(start: Root, sample: Sample, on_progress: Callable[[int], N
     w = finished = start.w
     done, history = 0, []
     try:
-        for span in sample.spans:
-            batch = sample.batch(span, on_progress)
+        for batch in sample.in_turn(model.terms, unsmoothed.values(w), on_progress):
             for point in (w, finished, start.w):  # a noisy step can leave the domain of a log or a root
                 moments = batch.moments(model.terms, unsmoothed.values(point))
                 if np.isfinite(value := operator_from(model, point, moments)).all():
