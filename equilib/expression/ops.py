@@ -41,6 +41,8 @@ def make(op: str, args: Sequence[Node], shape: Shape, data: Any = None, members:
 
 
 def common_shape(*nodes: Node) -> Shape:
+    if len(shaped := {node.shape for node in nodes} - {()}) < 2:  # the usual case, at which NumPy is slow
+        return next(iter(shaped), ())
     try:
         return np.broadcast_shapes(*(node.shape for node in nodes))
     except ValueError:

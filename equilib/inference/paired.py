@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from equilib.contracts import Array, Indices, Mask
-from equilib.expression.nodes import Node
+from equilib.expression.nodes import Node, walk
 from equilib.inference.data_error import row_means, series_length, variance_of_mean
 from equilib.inference.intervals import Uncertainty
 from equilib.inference.sensitivity import sensitivity
@@ -88,7 +88,10 @@ class Side:
         model, field = self.fit.root.field.model, self.fit.root.field
         # SAA stops a little short on a staircase, which also departs from its slope by Bahadur's remainder.
         staircase = 0.02 + 0.5 * self.fit.sample.count**-0.25
-        share = np.where(self.is_quantity & bool(model.kinks), staircase, 0.0)
+        is_smoothed = np.zeros(self.uncertainty.propagation.size, bool)
+        for quantity, part in model.quantity_parts:
+            is_smoothed[part] = any(node.op == "ramp" for node in walk([quantity.node]))
+        share = np.where(is_smoothed[self.rows], staircase, 0.0)
         if field.is_kinked:
             share[:] = staircase
         if not model.is_separable:

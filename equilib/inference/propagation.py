@@ -1,6 +1,6 @@
 """How an error in the means of the terms reaches the *figures*: the unknowns, followed by the reported quantities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -85,9 +85,14 @@ class Propagation:
         """The errors in the figures, given the two that `direct` returns."""
         return self.with_quantities(self.moved(operator), own)
 
-    def errors_of(self, terms: Values, samples: int) -> Array:
-        """The errors in the figures that each of some samples would cause, given the terms' values in them."""
-        return self.figures(*self.direct({term: terms[term] - mean for term, mean in self.centers.items()}, samples))
+    def errors_in(self, figures: Indices, batches: Iterable[tuple[int, Values]]) -> Iterator[Array]:
+        """The errors that each sample would cause in a few figures of a dense game, given its terms' values."""
+        weights, rows = self.with_quantities(self.response)[figures], figures - self.model.dimension
+        for size, terms in batches:
+            operator, own = self.direct({term: terms[term] - mean for term, mean in self.centers.items()}, size)
+            errors = weights @ operator
+            errors[rows >= 0] += own[rows[rows >= 0]]
+            yield errors
 
     def with_quantities(self, moved: Array, own: Array | float = 0.0) -> Array:
         """A change in the unknowns, followed by the change in the quantities that it and their `own` bring."""

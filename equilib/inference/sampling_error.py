@@ -229,10 +229,8 @@ def _heavy(fit: Fit, propagation: Propagation, powers: _Powers, among: Mask) -> 
             heavy[suspects] = shares[suspects] > 0.1 if len(suspects) > 0.05 * len(figures) else False
         elif len(suspects):
             batches = per_sample(model.terms, propagation.values, fit.sample.subsample(powers.count), propagation.size)
-            errors = (propagation.errors_of(batch, size)[suspects] for size, batch in batches)
-            heavy[suspects] = tails.are_heavy(
-                tails.largest_squares(errors), shares[suspects], powers.count, len(figures)
-            )
+            largest = tails.largest_squares(propagation.errors_in(suspects, batches))
+            heavy[suspects] = tails.are_heavy(largest, shares[suspects], powers.count, len(figures))
     return heavy
 
 

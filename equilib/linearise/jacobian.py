@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from equilib.contracts import Array
 from equilib.model import Model
 
 _PRODUCT_NUMBERS = 2**19  # in the widest array of one batch of products
+_MOST_ALWAYS_DENSE = 200  # unknowns
 _WIDE = 8  # numbers for each unknown in a product, above which a sparse matrix may be cheaper
 
 
@@ -33,7 +35,9 @@ class Jacobian:
         self.rough_inverse: Callable[[Array], Array] | None = None  # of the last Newton matrix that needed one
         self.matrix: Array | None = None
         if dense:
-            self.matrix = self @ np.eye(unknowns)
+            self.matrix = self._factor = self @ np.eye(unknowns)
+            if unknowns > _MOST_ALWAYS_DENSE and np.count_nonzero(self.matrix) < self.matrix.size / 50:
+                self._factor = import_module("scipy.sparse").csr_array(self.matrix)
         elif widest > _WIDE * unknowns > _WIDE * limits.DENSE_COORDINATES:
             self._use_sketch_if_whole()
 
@@ -54,7 +58,7 @@ class Jacobian:
 
     def __matmul__(self, v: Array) -> Array:
         if self.matrix is not None:
-            return self.matrix @ v
+            return np.asarray(self._factor @ v)
         if v.ndim == 1:
             return self._apply(v[:, None])[:, 0]
         parts = [self._apply(v[:, k : k + self._stride]) for k in range(0, v.shape[1], self._stride)]

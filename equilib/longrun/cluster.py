@@ -22,7 +22,8 @@ from equilib.game import Game
 from equilib.longrun import remote
 from equilib.longrun.inputs import portable
 from equilib.model import Model
-from equilib.sampling.sample import Pass, Span
+from equilib.sampling.passes import Pass
+from equilib.sampling.sample import Span
 from equilib.sampling.sobol import SobolNoise
 from equilib.sampling.sums import Totals
 from equilib.sampling.workers import Outcome, Task, Workers

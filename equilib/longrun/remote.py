@@ -20,7 +20,8 @@ from equilib.files import write_atomically
 from equilib.game import Game
 from equilib.model import Model, build_model
 from equilib.registry import load_registry
-from equilib.sampling.sample import Pass, Sample, Span
+from equilib.sampling.passes import Pass
+from equilib.sampling.sample import Sample, Span
 from equilib.sampling.sobol import SobolNoise
 from equilib.sampling.sums import Totals
 from equilib.sampling.workers import Workers, working

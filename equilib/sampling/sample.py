@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, pairwise, takewhile
 
 import numpy as np
@@ -10,18 +10,16 @@ import numpy as np
 from equilib.contracts import Array
 from equilib.expression.nodes import Node
 from equilib.expression.tape import Values
-from equilib.sampling.journal import Journal
 from equilib.sampling.noise import Draws, Key, Noise, Table, as_values
-from equilib.sampling.sums import Totals, sums_of
+from equilib.sampling.passes import Pass
+from equilib.sampling.sums import Totals
 from equilib.sampling.workers import Workers
 
 KEPT_NUMBERS = 2**21  # a sample up to this size is held in memory once NumPy has had to read it
 USUAL_TASKS, MOST_TASKS = 32, 2**16
 TASK_NUMBERS = 2**26  # a longer pass gets more tasks, so that a kill loses little and a cluster has enough to share
 LONG_SAMPLES = 2**20
-_PROBED_SAMPLES = 64
 _SHORT_SPAN = 32  # chunks; Ctrl-C waits for such a span
-_DRAWS_A_ROW = 8  # from which counting a table's draws beats computing each
 
 Moments = dict[Node, Array]  # by term, shape (2, *term.layout, points): the mean, and the mean square
 
@@ -148,10 +146,10 @@ class Sample:
                 room -= stop - start
         return tasks
 
-    def _pass(self, terms: tuple[Node, ...], values: Values) -> "Pass":
+    def _pass(self, terms: tuple[Node, ...], values: Values) -> Pass:
         return Pass(self, terms, values, max(self.count, self.run_length // 4))
 
-    def _counted(self, work: "Pass") -> Array:
+    def _counted(self, work: Pass) -> Array:
         assert work.table
         if work.table not in self.times_drawn:
             [self.times_drawn[work.table]] = work.totals()
@@ -194,68 +192,3 @@ class Sample:
     def _kept(self) -> dict[Node, Array]:
         chunks = list(self.draws(self.spans, self.noise.nodes))
         return as_values({node: np.concatenate([draws[node] for draws in chunks]) for node in self.noise.nodes})
-
-
-class Pass:
-    """The sums of terms over a sample: a fixed list of tasks, added up in a fixed order wherever and whenever they ran.
-
-    `count` is the length of the whole pass, which decides whether it is compiled, and so how it rounds. If one
-    short table is all the noise, the pass only counts the draws of each row, so that each is computed once.
-    """
-
-    def __init__(self, sample: Sample, terms: tuple[Node, ...], values: Values, count: int) -> None:
-        self.sample, self.values, self.count, self.sums = sample, values, count, sums_of(terms)
-        self.fixed = self.sums.fixed_at(values)
-        self.points = max((value.shape[-2] for value in self.fixed.values()), default=1)
-        short = (table for table in sample.noise.tables if table.rows * _DRAWS_A_ROW <= count)
-        self.table = next((table for table in short if table.columns.keys() >= {*self.sums.noise}), None)
-
-    def zeros(self) -> Totals:
-        return [np.zeros(self.table.rows)] if self.table else self.sums.zeros(self.points)
-
-    def task(self) -> Callable[[Sequence[Span]], Totals]:
-        """A function that gives the sums over some spans. Several threads may call it at once."""
-        if self.table:
-            return partial(self._count_rows, self.table)
-        accumulate = self.sums.accumulator(self.fixed, self.count, self.points)
-
-        def run(spans: Sequence[Span]) -> Totals:
-            subtotals = self.zeros()
-            for draws in self.sample.draws(spans, self.sums.noise):
-                accumulate(draws, subtotals)
-            return subtotals
-
-        return run
-
-    def _count_rows(self, table: Table, spans: Sequence[Span]) -> Totals:
-        each = (self.sample.noise.times_drawn(key, count, table) for key, count in self.sample.chunks(spans))
-        return [sum(each, np.zeros(table.rows))]
-
-    def totals(self) -> Totals:
-        sample, workers = self.sample, self.sample.workers
-        journal, cluster = (workers.journal, workers.cluster) if sample.is_long else (None, None)
-        tasks, totals = sample.tasks(1 if self.table else self.sums.tape.widest * self.points), self.zeros()
-        key = self._key(journal, tasks) if journal else ""
-        if done := journal.restore(key, totals) if journal else 0:
-            self._report(tasks[:done])
-        rest = tasks[done:]
-        outcomes = cluster.share(self, rest) if cluster and cluster.can_share(self) else workers.map(self.task(), rest)
-        for spans, subtotals in zip(rest, outcomes, strict=True):
-            for total, subtotal in zip(totals, subtotals, strict=True):
-                total += subtotal
-            done += 1
-            if journal and not workers.stopping.is_set():  # a task that was told to stop has skipped samples
-                journal.record(key, done, totals)
-            self._report([spans])
-        return totals
-
-    def _key(self, journal: Journal, tasks: list[list[Span]]) -> str:
-        """The sums over a few samples stand for the terms and the noise, which have no name outside this process."""
-        first = tasks[0][0]
-        probe = replace(first, stop=min(first.stop, first.start + min(self.sample.noise.chunk, _PROBED_SAMPLES)))
-        cuts = [(*span.stream, span.start, span.stop) for spans in tasks for span in spans]
-        return journal.key((cuts, len(tasks), self.sample.noise.chunk), [*self.fixed.values(), *self.task()([probe])])
-
-    def _report(self, tasks: list[list[Span]]) -> None:
-        if self.sample.on_progress:
-            self.sample.on_progress(sum(span.stop - span.start for spans in tasks for span in spans))
