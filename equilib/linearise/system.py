@@ -49,7 +49,8 @@ class System:
         self.shrink = np.ones(len(v)) / (1 + damping)
         self.is_exact = True  # false once an iterative solve has fallen short
         self._factors: Callable[[Array], Array] | None = None
-        self._at_hand, self._is_own_at_hand, self._has_iterated = jacobian.rough_inverse, False, False
+        self._at_hand = jacobian.rough_inverse  # a preconditioner, at first that of an earlier matrix
+        self._is_own_at_hand = self._has_iterated = False
         shortened = steps * self.shrink
         self._derivatives = [
             (block, part, block.proximal.derivative(block.rows(v[part]), own_steps(block, shortened[part])))

@@ -1,4 +1,4 @@
-"""Keeps the pilot on the near side of a formula's poles: the side on which everyone does next to nothing."""
+"""Keeps the pilot on one side of a formula's poles: that of a given start, or else of doing next to nothing."""
 
 from dataclasses import replace
 
@@ -20,7 +20,8 @@ def is_beyond_a_pole(root: Root) -> bool:
     field, model = root.field, root.field.model
     if not (shares := model.negative_divisors).size:
         return False
-    at_root, at_rest = (shares(field.values(w), field.sample) for w in (root.w, _AT_REST * model.start))
+    rest = model.start * (1 if any(player.has_start for player in model.players) else _AT_REST)
+    at_root, at_rest = (shares(field.values(w), field.sample) for w in (root.w, rest))
     return bool(((at_root > 0.5 / field.sample.count) & (at_rest == 0)).any())
 
 

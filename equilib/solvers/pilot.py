@@ -26,18 +26,17 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
         return find_root(field, w, tolerance=_TOLERANCE, most_steps=most_steps, explore=True, descend=descend)
 
     start = _with_true_slopes(field, _with_thresholds_in_range(field, start))
-    if field.secants is None and not (probe and field.model.has_plugin_loss):
-        return from_point(field, start, most_steps)
-    for steps in (15, most_steps) if field.secants is None else ():
-        root = from_point(field, start, steps)
-        reach, start = _reach(root, start) if root.local else None, root.w
-        if reach is not None and has_jumps(root.field, root.w, reach):
-            field = replace(field, secants=np.zeros(len(start)))
-            break
-        if root.ending is not Ending.STALLED:
-            break
+    if probe and field.model.has_plugin_loss and field.secants is None:
+        for steps in (15, most_steps):
+            root = from_point(field, start, steps)
+            if root.local and has_jumps(root.field, root.w, _reach(root, start)):
+                break
+            if root.ending is not Ending.STALLED or steps == most_steps:
+                return root
+            start = root.w
+        field, start = replace(field, secants=np.zeros(len(start))), root.w
     if field.secants is None:
-        return root
+        return from_point(field, start, most_steps)
     # Newton's method is lost on a staircase until it is near, and for good if the steps are tall.
     if not np.isfinite(field(start)).all() or (near := bisected(field, linearise(field, start), 1e-5)) is None:
         return from_point(field, start, most_steps)

@@ -138,7 +138,7 @@ def _why_lacking(quantity: Quantity, values: Array) -> str:
         return f"The shadow price of {quantity.name} is one of many, for other binding constraints say the same thing."
     what = f"The {'payoff of' if quantity.table == 'payoffs' else 'output'} {quantity.name}"
     if np.isfinite(values).all():
-        return f"{what} has no interval: its tails are so heavy that one sample holds much of its variance."
+        return f"{what} has no interval: its tails are too heavy, and a few samples hold much of its variance."
     return f"{what} is not finite in some samples. Look for a division by zero, or a log or root of a negative number."
 
 

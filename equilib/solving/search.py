@@ -86,18 +86,17 @@ def _first_attempts(field: Field, start: Array) -> list[Root]:
     for factor in (0.03, 1e-3, 1e-6, 1e3, 1e-9):
         if np.allclose(scaled := model.nearest(factor * start), start, atol=0):
             continue
-        is_flat = (
-            len(attempts) < 3
-            and attempts[-1].converged
-            and is_dense(model)
-            and flat_direction(attempts[-1]) is not None
-        )
-        if attempts[-1].ending in (Ending.CONVERGED, Ending.RUNAWAY) and not is_flat:
+        last = attempts[-1]
+        if last.ending is Ending.RUNAWAY or (last.converged and (len(attempts) > 2 or not _is_on_a_plateau(last))):
             break
         attempts.append(pilot(field, scaled, most_steps=30))
     if attempts[-1].ending is not Ending.NOT_FINITE and is_beyond_a_pole(attempts[-1]):
         attempts.append(pilot(field, before_the_poles(field, start)))
     return attempts
+
+
+def _is_on_a_plateau(root: Root) -> bool:
+    return is_dense(root.field.model) and flat_direction(root) is not None
 
 
 def _coarse_then_fine(field: Field, start: Array, *, is_extra: bool = False) -> Root:

@@ -119,3 +119,8 @@ def test_a_sharp_softplus_does_not_overflow():
     result = solve(alone(normal(), loss="log(1 + exp(1000 * (z - x))) / 1000 + x / 2"), 300_000)
     assert_right(result, 0)
     assert abs(result.payoffs["x"].estimate + 1 / np.sqrt(2 * np.pi)) < 4.5 * result.payoffs["x"].standard_error
+
+
+def test_a_start_chooses_the_side_of_a_pole():
+    game = alone(normal(5, 0.5), count=3, payoff="z * x[i] - x[i] / (1 - sum(x))", set=box(0, 1), start=0.9)
+    assert_right(solve(game), 1)
