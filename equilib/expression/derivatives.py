@@ -73,6 +73,7 @@ SLOPES: dict[str, Callable[..., tuple[Node, ...]]] = {
     "ramp": lambda out, t: (apply("bump", t),),
     "finite": lambda out, a: (ONE,),
     "cap": lambda out, a, cap: (ONE, ZERO),
+    "over": lambda out, a, cap: (ZERO, ZERO),
 }
 
 

@@ -37,6 +37,8 @@ def _combined(node: Node, args: list[Exposure]) -> Exposure:
         offset, weight, factor = (ops.broadcast(part or ZERO, node.args[0].shape) for part in args[0])
         if not factors[0].shape:
             return Exposure(ops.rebuilt(node, [offset]), ops.rebuilt(node, [weight]), factors[0])
+        if node.op == "sum" and not args[0].weight.shape:
+            return Exposure(ops.rebuilt(node, [offset]), args[0].weight, ops.rebuilt(node, [factor]))
         if node.op != "sum":
             return Exposure(*(ops.rebuilt(node, [part]) for part in (offset, weight, factor)))
     if node.op in ("add", "subtract"):  # a large offset left in a factor would cost its variance all its digits

@@ -70,6 +70,7 @@ ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "bump": lambda t: 0.75 * np.maximum(1.0 - t * t, 0.0),  # the slope of the ramp
     "finite": lambda a: np.where(np.isfinite(a), a, 0.0),
     "cap": np.minimum,  # for a number that is as good as infinite beyond its cap, so there is no kink
+    "over": lambda a, cap: np.maximum(a - cap, 0.0),  # what the cap took off, whose slope the cap has kept
     "secant": secant,
 }
 

@@ -17,7 +17,7 @@ def logarithm(a: Node) -> Node:
     if not (growth := _only_growth(a)):
         return ops.apply("log", a)
     [tamed] = ops.substitute([a], {growth: ops.apply("exp", _capped(growth))})
-    return ops.add(ops.apply("log", tamed), ops.subtract(growth.args[0], _capped(growth)))
+    return ops.add(ops.apply("log", tamed), ops.apply("over", growth.args[0], _LARGEST_EXPONENT))
 
 
 def _capped(growth: Node) -> Node:

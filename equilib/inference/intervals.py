@@ -12,6 +12,7 @@ from equilib.inference.data_error import data_error
 from equilib.inference.propagation import ErrorSource, Propagation, plausible_errors
 from equilib.inference.sampling_error import sampling_error
 from equilib.inference.sensitivity import parameter_error
+from equilib.linearise.field import Field
 from equilib.linearise.jacobian import is_dense
 from equilib.sampling.sample import Sample, Span
 from equilib.solvers.fit import Fit
@@ -80,7 +81,8 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
         _covariance(sources.get("sampling"), propagation, total),
         bars.is_weak,
         bars.is_flat,
-        _is_too_rough(fit, propagation, bars.variance),
+        _is_too_rough(fit, propagation, bars.variance)
+        or _smoothing_misleads(fit, propagation, sources.get("sampling")),
         problems + bars.problems[:1],
         bars.notes[:1],
         sources["sampling"].too_heavy if model.terms else None,
@@ -141,6 +143,19 @@ def _covariance(sampling: ErrorSource | None, propagation: Propagation, total: i
         return np.zeros((coordinates, coordinates))
     root = propagation.moved(sampling.independent)[:coordinates]
     return total * root @ root.T
+
+
+def _smoothing_misleads(fit: Fit, propagation: Propagation, sampling: ErrorSource | None) -> bool:
+    """Whether the operator with its kinks left sharp differs, at the estimate, from the one that was solved."""
+    if fit.atoms or not fit.root.field.is_kinked or not sampling or sampling.independent is None:
+        return False
+    local, sample = propagation.local, propagation.field.sample
+    difference = Field(propagation.model, sample)(local.w) - local.value
+    error = np.linalg.norm(sampling.independent, axis=1) * np.sqrt(
+        fit.sample.count / min(sample.count, fit.sample.information)
+    )
+    is_off = np.abs(difference) > 8 * error + 1e-6 * local.scale / local.steps
+    return bool(is_off.mean() > (0 if propagation.is_dense else 0.01))
 
 
 def _is_too_rough(fit: Fit, propagation: Propagation, variance: Array) -> bool:

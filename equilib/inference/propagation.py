@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from equilib.linearise.local import linearise
 from equilib.sampling.sample import Sample
 from equilib.solvers.fit import Fit
 
-_TOLERANCE = 1e-3  # of iterative solves: far below the error of an estimated variance
+_TOLERANCES = (1e-3, 1e-5, 1e-7, 1e-9)  # of iterative solves
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Propagation:
         self.values = Field(self.model, fit.sample).values(self.w) if not fit.atoms else self.field.values(self.w)
         self._operator_error = self.model.operator.response.at(self.values, self.field.sample).apply
         self._own_error = self.model.reported.response.at(self.values, self.field.sample).apply
+        self._tolerance = 0.0  # set by the first errors that are solved for
         self.size = self.model.dimension + self.model.reported.size
 
     @property
@@ -64,7 +66,22 @@ class Propagation:
 
     def moved(self, error: Array) -> Array:
         """The change in the unknowns for columns of error in the operator."""
-        return self.response @ error if self.is_dense else self.local.system.response(error, _TOLERANCE)
+        if self.is_dense:
+            return self.response @ error
+        if not self._tolerance and error.any():
+            self._tolerance = self._enough_for(error[:, :8])
+        return self.local.system.response(error, self._tolerance or _TOLERANCES[0])
+
+    def _enough_for(self, error: Array) -> float:
+        """A tolerance at which every unknown's error is right. A small residual can hide a large error in a few."""
+        system, rough = self.local.system, self.local.system.response(error, _TOLERANCES[0])
+        for tolerance, finer in pairwise(_TOLERANCES):
+            fine = system.response(error, finer)
+            size, miss = (np.linalg.norm(columns, axis=1) / self.local.scale for columns in (fine, fine - rough))
+            if (miss <= 0.1 * size + 1e-6 * size.max()).all():
+                return tolerance
+            rough = fine
+        return _TOLERANCES[-1]
 
     def deviations_of(self, samples: Sequence[Sample]) -> dict[Node, Array]:
         """The error in each term's mean, with a column for each of these samples."""

@@ -97,7 +97,7 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
     freedom = np.minimum(2 / powers.imprecision**2, powers.count - 1)
     unseen = _unseen_events(propagation, total)
     heavy = _heavy(fit, propagation, powers, among=unseen == 0)
-    problem = _missed_values(fit) or _heavy_tails(propagation, powers, heavy)
+    problem = _missed_values(fit) or _lost_in_rounding(fit, powers) or _heavy_tails(propagation, powers, heavy)
     variance = powers.variance * batch / total
     # The skewness of a mean over all the samples. A slight one moves as many misses to one side as from the other.
     skew = np.nan_to_num(powers.third / powers.second**1.5) * np.sqrt(powers.count * batch / total)
@@ -214,6 +214,17 @@ def _missed_values(fit: Fit) -> str:
             mean, square = fit.moments[term][..., 0, 0]
             if np.mean(square - mean**2 + 1e-9 * square < 0.1 * law.variance) > 0.05:
                 return f"'{term.args[0].data}' has rare values that matter, and no sample drew them. Draw more samples."
+    return ""
+
+
+def _lost_in_rounding(fit: Fit, powers: _Powers) -> str:
+    """A variance is the difference of a mean square and a squared mean, which keep sixteen digits."""
+    averaged = {term.args[0] for term in fit.moments}
+    for term, (mean, _) in fit.moments.items():
+        if term.args[0].op == "square" and term.args[0].args[0] in averaged:
+            variance = powers.terms[term][0] / powers.count
+            if ((variance > 1e-26 * mean**2) & (variance < 1e-12 * mean**2)).any():
+                return "A spread is lost in rounding beside its huge mean. Subtract a typical value from the noise."
     return ""
 
 

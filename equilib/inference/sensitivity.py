@@ -25,6 +25,7 @@ from equilib.solvers.fit import Fit
 from equilib.solvers.newton import find_root
 
 MOST_ENTRIES = 2000
+_ENOUGH_FLIPS = 100
 _MOST_EXACT = 64  # entries of an estimated parameter; for more, this many random combinations stand in
 
 
@@ -55,7 +56,8 @@ class _Nearby:
         self.value = current_value(propagation.model.source, name)
         self.base = self._field(propagation.model)
         self.offset = propagation.local.value - self.base(propagation.w)
-        self.is_staircase = not fit.atoms and (self.base.secants is not None or _has_steps(propagation.model))
+        self.has_steps = _has_steps(propagation.model)
+        self.is_staircase = not fit.atoms and (self.base.secants is not None or self.has_steps)
 
     def _field(self, model: Model) -> Field:
         noise = model.noise
@@ -89,6 +91,8 @@ class _Nearby:
 
     def _step(self, change: Array) -> float:
         """The share of `change` to difference over: within a sharp ramp, but across many steps of a staircase."""
+        if self.has_steps and self.base.model.noise.laws and (step := self._step_that_flips_draws(change)):
+            return step
         step = 1e-2
         for _ in range(8 if self.is_staircase else 0):
             if not (other := self.at(step * change) or self.at(-step * change)):
@@ -100,6 +104,20 @@ class _Nearby:
                 return step
             step *= 0.02 / min(shift, 1)
         return 1e-8 if self.fit.atoms else 1e-5
+
+    def _step_that_flips_draws(self, change: Array) -> float:
+        """For a probability, which moves a few draws far and leaves the rest alone; zero for any other parameter."""
+        before, found = _draws(self.base), 0.0
+        for step in (1e-2, 1e-1, 0.9, 30, 1e3):
+            if not (other := self.at(step * change) or self.at(-step * change)):
+                break
+            flipped = (_draws(other) != before).sum(axis=0).max()
+            if flipped and not found and (tiny := self.at(1e-9 * change)) and (_draws(tiny) != before).sum() > 1:
+                break  # the draws move smoothly
+            found = step if flipped else 0.0
+            if flipped >= _ENOUGH_FLIPS:
+                break
+        return found
 
     def _state(self, field: Field) -> Array:
         """At the solution: the residual, then the quantities."""
@@ -115,6 +133,13 @@ class _Nearby:
         if not field or not (root := find_root(field, field.model.nearest(w), tolerance=1e-6, most_steps=20)).converged:
             return np.zeros(self.propagation.size)
         return np.concatenate([root.w - w, self._quantities(field, root.w) - self._quantities(self.base, w)])
+
+
+def _draws(field: Field) -> Array:
+    """Of the laws, with a row for each sample."""
+    sample, laws = field.sample, list(field.model.noise.laws)
+    chunks = sample.draws(sample.spans, laws)
+    return np.vstack([np.column_stack([a.reshape(len(a), -1) for a in chunk.values()]) for chunk in chunks])
 
 
 def _largest_shift(first: Field, second: Field, w: Array) -> float:

@@ -193,5 +193,6 @@ OPERATIONS: dict[str, Callable[..., Lanes]] = {
     "bump": lambda t: 0.75 * _at_least(1.0 - t * t, 0.0),
     "finite": lambda a: _is_finite(a).choose(a, 0.0),
     "cap": _min,
+    "over": lambda a, cap: _at_least(a - cap, 0.0),
     "secant": _secant,
 }

@@ -18,6 +18,7 @@ from equilib.sampling.sample import Sample
 
 _MOST_NUMBERS = 2**22
 _MOST_SAMPLES = 50_000
+_HEDGED = 0.05  # a gap's spread, over its spread once the strategies have moved by a twentieth
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,14 @@ def windows(model: Model, sample: Sample, w: Array) -> dict[Node, Window]:
         few = sample.subsample(int(np.clip(_MOST_NUMBERS // tape.widest, 200, _MOST_SAMPLES)))
         gaps = _gaps(model, tape, kink.gap, few, w)
         width, atom, is_continuous, has_hole = _half_widths(gaps, few.count / sample.count)
-        # Noise may leave a gap alone, as sunshine does at night. Its kink is then an atom, in play when it is near.
         here, *nudged = (_gaps(model, tape, kink.gap, first, w + nudge) for nudge in (0, *nudges))
-        if (is_fixed := np.ptp(gaps, axis=1) <= 1e-3 * np.ptp(nudged, axis=2).max(axis=0)).any():
-            reach = np.abs(np.array(nudged) - here).max(axis=(0, 2))
-            is_near = is_fixed & (np.abs(gaps[:, 0]) < reach)
-            width, atom = np.where(is_near, 2 * reach, width), np.where(is_near, 1, atom)
-            is_continuous = is_continuous & ~is_near
+        reach, spread_nearby = np.abs(np.array(nudged) - here).max(axis=(0, 2)), np.ptp(nudged, axis=2).max(axis=0)
+        # Noise may leave a gap alone, as sunshine does at night, or near a perfect hedge. Its kink is then an atom.
+        is_fixed = (np.ptp(gaps, axis=1) == 0) & (np.abs(gaps[:, 0]) < reach)
+        is_hedged = (np.ptp(here, axis=1) < _HEDGED * spread_nearby) & (np.abs(here).min(axis=1) < reach)
+        is_hedged &= np.ptp(gaps, axis=1) < spread_nearby  # the first few samples may all have missed a rare value
+        width = np.select([is_fixed, is_hedged], [2 * reach, np.maximum(width, _HEDGED / 2 * spread_nearby)], width)
+        atom, is_continuous = np.where(is_fixed | is_hedged, 1, atom), is_continuous & ~(is_fixed | is_hedged)
         sharpness = np.where(width > 0, 1 / width, UNSMOOTHED)
         flat = (sharpness, atom, is_continuous, has_hole)
         found[kink.sharpness] = Window(*(array.reshape(*kink.gap.layout, 1, 1) for array in flat))

@@ -18,7 +18,7 @@ from equilib.expression.derivatives import degree, gradient
 from equilib.expression.nodes import Node, walk
 from equilib.game import Game
 from equilib.model.chooser import Chooser
-from equilib.model.poles import divisors, this_side_of_poles
+from equilib.model.poles import pull_of_poles, this_side_of_poles
 from equilib.model.proximal import Proximal
 from equilib.model.region import Region
 from equilib.sampling.expectation import Expectation
@@ -206,11 +206,10 @@ class Model:
         return Expectation([quantity.node for quantity in self.quantities], self.variables)
 
     @cached_property
-    def negative_divisors(self) -> Expectation:
-        """For each entry of each divisor in the losses, the share of the samples in which it is negative."""
-        losses = [player.chooser.settled(player.loss) for player in self.players if player.loss]
-        stacked = (ops.stack(node, node.members) if node.members else node for node in divisors(losses))
-        return Expectation([ops.apply("step", ops.negative(node)) for node in stacked])
+    def pull_of_poles(self) -> Expectation:
+        """For each member with a divisor in its loss. It is positive on the side where the pole attracts."""
+        pulls = ((player.chooser, pull_of_poles(player.loss)) for player in self.players if player.loss)
+        return Expectation([chooser.settled(pull) for chooser, pull in pulls if pull is not ops.ZERO])
 
     @cached_property
     def has_plugin_loss(self) -> bool:

@@ -18,13 +18,17 @@ def divisors(roots: Iterable[Node]) -> list[Node]:
             positive.add(node)
         if node.op == "divide":
             found.append(node.args[1])
-        elif node.op == "power" and node.args[1].constant and _has_negative_integer(node.args[1]):
+        elif node.op == "power" and _is_a_pole(*node.args):
             found.append(node.args[0])
     return [node for node in dict.fromkeys(found) if node.variables and node not in positive]
 
 
-def _has_negative_integer(exponent: Node) -> bool:
-    return bool(((exponent.data < 0) & (exponent.data % 1 == 0)).any())
+def _is_a_pole(base: Node, exponent: Node) -> bool:
+    """An even power is the same on both sides, unless noise spreads its pole over all of one."""
+    if not exponent.constant:
+        return False
+    is_whole, is_odd = exponent.data % 1 == 0, exponent.data % 2 == 1
+    return bool(((exponent.data < 0) & (is_whole if base.random else is_odd)).any())
 
 
 def _is_never_negative(node: Node, args: list[bool]) -> bool:
@@ -32,6 +36,18 @@ def _is_never_negative(node: Node, args: list[bool]) -> bool:
         return bool((node.data >= 0).all())
     keeps_sign = node.op in ("add", "multiply", "divide", "sum", "row", "gather", "broadcast", "mean")
     return node.op in ("exp", "square", "sqrt", "abs", "hinge_power") or (keeps_sign and all(args))
+
+
+def pull_of_poles(loss: Node) -> Node:
+    """What the loss gains as its negative divisors move away from zero; nothing if it has no divisors."""
+    found = set(divisors([loss]))
+    new: dict[Node, Node] = {}
+    for node in walk([loss]):
+        args = [new[arg] for arg in node.args]
+        if node.op == "divide" and node.args[1] in found:
+            args[1] = ops.add(args[1], ops.apply("min", args[1], ops.ZERO))
+        new[node] = node if tuple(args) == node.args else ops.rebuilt(node, args)
+    return ops.subtract(new[loss], loss)
 
 
 def this_side_of_poles(loss: Node, chooser: Chooser) -> Node:

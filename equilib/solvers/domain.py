@@ -1,42 +1,52 @@
-"""Keeps the pilot on one side of a formula's poles: that of a given start, or else of doing next to nothing."""
+"""Finds the pilot a start inside the formulas' domain, and tells when it has ended on the wrong side of a pole."""
 
 from dataclasses import replace
 
 from equilib.contracts import Array
 from equilib.expression import ops
 from equilib.expression.derivatives import gradient
-from equilib.expression.nodes import Node, constant, literal
+from equilib.expression.nodes import Node, constant, literal, walk
 from equilib.linearise.field import Field
 from equilib.model import Model
 from equilib.model.inclusion import Participant
 from equilib.model.poles import divisors
 from equilib.solvers.newton import Root, find_root
 
-_AT_REST = 1e-9  # of the start
-_ROOM = 0.05  # wanted of each divisor, as a share of its value at rest
+_ROOM = 0.02  # wanted of each argument, as a share of its size
 
 
 def is_beyond_a_pole(root: Root) -> bool:
+    """Whether a negative divisor draws a loss down without limit. A given start makes its own side the right one."""
     field, model = root.field, root.field.model
-    if not (shares := model.negative_divisors).size:
+    if not model.pull_of_poles.size or any(player.has_start for player in model.players):
         return False
-    rest = model.start * (1 if any(player.has_start for player in model.players) else _AT_REST)
-    at_root, at_rest = (shares(field.values(w), field.sample) for w in (root.w, rest))
-    return bool(((at_root > 0.5 / field.sample.count) & (at_rest == 0)).any())
+    return bool((model.pull_of_poles(field.values(root.w), field.sample) > 0).any())
 
 
-def before_the_poles(field: Field, start: Array) -> Array:
-    """A point of the sets at which the divisors have room, if there is one."""
+def inside_the_domain(field: Field, start: Array) -> Array:
+    """A point of the sets at which divisors, and the arguments of logarithms and roots, are positive if they can be."""
     model = field.model
-    forces = [_away_from_poles(model, player) for player in model.players]
+    forces = [_inwards(model, player) for player in model.players]
     forces += [ops.ZERO] * (len(model.blocks) - len(forces))
     return find_root(replace(field, model=replace(model, forces=forces, quantities=[])), start, tolerance=1e-3).w
 
 
-def _away_from_poles(model: Model, player: Participant) -> Node:
-    chooser, own = player.chooser, divisors([player.loss] if player.loss else [])
-    rest = {b.variable: constant(_AT_REST * b.start.reshape(b.variable.shape)) for b in model.blocks}
-    at_rest = ops.substitute(own, rest | {chooser.y: chooser.each(rest[chooser.strategy])})
-    lacks = (ops.subtract(literal(_ROOM), ops.divide(now, then)) for now, then in zip(own, at_rest, strict=True))
-    crowding = ops.add(*(ops.total(ops.apply("hinge_power", lack, ops.TWO)) for lack in lacks))
+def _inwards(model: Model, player: Participant) -> Node:
+    chooser, loss = player.chooser, player.loss or ops.ZERO
+    arguments = [*divisors([loss]), *(node.args[0] for node in walk([loss]) if _needs_a_positive(node))]
+
+    def at(share: float) -> list[Node]:
+        point = {block.variable: constant(share * block.start.reshape(block.variable.shape)) for block in model.blocks}
+        return ops.substitute(arguments, point | {chooser.y: chooser.each(point[chooser.strategy])})
+
+    crowding = ops.ZERO
+    for now, *samples in zip(arguments, at(1), at(0.5), strict=True):
+        size = ops.add(*(ops.apply("abs", ops.apply("finite", sample)) for sample in samples))
+        lack = ops.subtract(literal(_ROOM), ops.multiply(now, ops.apply("finite", ops.divide(ops.ONE, size))))
+        crowding = ops.add(crowding, ops.total(ops.apply("hinge_power", lack, ops.TWO)))
     return chooser.settled(gradient(crowding, chooser.y))
+
+
+def _needs_a_positive(node: Node) -> bool:
+    is_root = node.op == "power" and node.args[1].constant and (node.args[1].data % 1).any()
+    return bool(node.variables and (is_root or node.op in ("log", "sqrt")))

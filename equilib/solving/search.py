@@ -14,7 +14,7 @@ from equilib.linearise.jacobian import is_dense
 from equilib.model import Model
 from equilib.options import Options
 from equilib.sampling.sample import Sample, Span
-from equilib.solvers.domain import before_the_poles, is_beyond_a_pole
+from equilib.solvers.domain import inside_the_domain, is_beyond_a_pole
 from equilib.solvers.fit import refuse_non_finite
 from equilib.solvers.newton import Ending, Root
 from equilib.solvers.pilot import is_same, pilot, scattered_starts
@@ -90,8 +90,8 @@ def _first_attempts(field: Field, start: Array) -> list[Root]:
         if last.ending is Ending.RUNAWAY or (last.converged and (len(attempts) > 2 or not _is_on_a_plateau(last))):
             break
         attempts.append(pilot(field, scaled, most_steps=30))
-    if attempts[-1].ending is not Ending.NOT_FINITE and is_beyond_a_pole(attempts[-1]):
-        attempts.append(pilot(field, before_the_poles(field, start)))
+    if (attempts[0].ending is Ending.NOT_FINITE and not attempts[-1].converged) or is_beyond_a_pole(attempts[-1]):
+        attempts.append(pilot(field, inside_the_domain(field, start)))
     return attempts
 
 

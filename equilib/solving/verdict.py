@@ -37,11 +37,8 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         return Verdict("not_converged", [_why_not_converged(fit.root)], saa_may_help=True)
     found = deviations(replace(fit.root, w=fit.w), rivals, fit.sample)
     if gainers := [deviation for deviation in found if deviation.is_real.any()]:
-        assert fit.root.local
-        # A gain from a short move, at a kink that was smoothed, may be the smoothing's doing.
-        is_near = all((np.abs(gainer.w - fit.w) < 0.2 * fit.root.local.scale).all() for gainer in gainers)
         messages = [_who_gains(model, gainer) for gainer in gainers[:5]]
-        return Verdict("not_equilibrium", messages, deviations=found, saa_may_help=is_near and fit.root.field.is_kinked)
+        return Verdict("not_equilibrium", messages, deviations=found, saa_may_help=_may_be_inexact(fit, gainers))
     if (direction := flat_direction(fit.root)) is not None:
         return Verdict("not_isolated", [_what_slides(model, direction)], deviations=found)
     errors = uncertainty(fit, options.level)
@@ -60,6 +57,15 @@ def judge(fit: Fit, options: Options, rivals: Sequence[Array] = ()) -> Verdict:
         bool(errors.problems) and fit.root.field.is_kinked and fit.sample.information < min(_FEW_ROWS, fit.sample.count)
     )
     return Verdict("not_converged" if errors.problems else "ok", errors.problems, errors, found, saa_may_help=has_gaps)
+
+
+def _may_be_inexact(fit: Fit, gainers: list[Deviation]) -> bool:
+    """A short move may only mend the finishing step or a kink's smoothing. Among many members, so may a long one."""
+    field, local = fit.root.field, fit.root.local
+    assert local
+    is_short = all((np.abs(gainer.w - fit.w) < 0.2 * local.scale).all() for gainer in gainers)
+    is_rough = field.is_kinked or (fit.method == "sfb" and not field.model.is_separable)
+    return is_rough and (is_short or local.jacobian.matrix is None)
 
 
 def steps_advice(fit: Fit, verdict: Verdict) -> list[str]:

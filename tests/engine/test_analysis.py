@@ -149,3 +149,17 @@ def test_sobol_points_are_worth_a_hundred_times_as_many():
     assert_right(sobol, 1)
     assert sobol.standard_error < random.standard_error / 10
     np.testing.assert_allclose(sobol.covariance, random.covariance, rtol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("chance", "player", "slope"),
+    [
+        (0.002, {"loss": "(x - z)**2"}, 100),
+        (0.3, {"payoff": "10 * min(x, z) - x**2 / 10"}, 50),
+        (0.1, {"payoff": "x * (200 - z - x)", "set": POSITIVE, "risk": {"kind": "cvar", "tail": 0.25}}, -200),
+    ],
+)
+def test_the_sensitivity_to_a_scenario_s_probability(chance, player, slope):
+    shock = {"kind": "discrete", "values": [100, 0], "probabilities": "[p, 1 - p]"}
+    result = solve(alone(shock, parameters={"p": chance}, **player), 50_000, sensitivity=["p"])
+    assert result.sensitivities["p"] == pytest.approx(slope, rel=0.03)

@@ -124,3 +124,13 @@ def test_a_sharp_softplus_does_not_overflow():
 def test_a_start_chooses_the_side_of_a_pole():
     game = alone(normal(5, 0.5), count=3, payoff="z * x[i] - x[i] / (1 - sum(x))", set=box(0, 1), start=0.9)
     assert_right(solve(game), 1)
+
+
+def test_needs_that_the_default_start_does_not_meet():
+    game = alone(normal(1, 0.1), size=2, payoff="z * log(x[0] - 8) + log(x[1] - 1)", set=SIMPLEX | {"total": 10})
+    assert_right(solve(game), [8.5, 1.5])
+
+
+@pytest.mark.parametrize(("loss", "truth"), [("z / (x - 10) + x", 12), ("-z / (x - 10) - x", 8)])
+def test_the_right_side_of_a_pole_is_the_one_where_it_repels(loss, truth):
+    assert_right(solve(alone(normal(4, 0.1), loss=loss, set=POSITIVE)), truth)

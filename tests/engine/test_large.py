@@ -1,9 +1,10 @@
 """Games above the size at which a matrix is formed."""
 
+import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import cg, eigsh, spsolve
 
 from engine_checks import POSITIVE, alone, assert_right, holds, normal, solve
 from equilib import Game
@@ -66,3 +67,17 @@ def test_the_sketch_of_a_small_jacobian_is_all_of_it(loss):
     w = np.random.default_rng(0).uniform(1, 2, 15)
     jacobian = Field(model, Sample(model.noise, (Span((0,), 0, 50),), Workers())).jacobian(w, w)
     np.testing.assert_allclose(jacobian.sketch.toarray(), jacobian.matrix, atol=1e-10)
+
+
+def test_the_error_of_a_hub_in_a_network_that_nearly_explodes():
+    """Its error hides in a residual that is tiny beside all the others."""
+    count = 30_000
+    graph = nx.to_scipy_sparse_array(nx.barabasi_albert_graph(count, 3, seed=1), dtype=float)
+    graph *= 0.98 / eigsh(graph, 1, v0=np.ones(count))[0][0]
+    game = alone(
+        normal(1, size=count), parameters={"G": graph}, count=count, loss="x[i] * (x[i] / 2 - z[i] - (G @ x)[i])"
+    )
+    result = solve(game, 2000, starts=1)
+    hub = result.equilibrium.argmax()
+    weights, _ = cg(sparse.eye_array(count) - graph, np.eye(1, count, hub)[0], rtol=1e-10)
+    assert result.standard_error[hub] == pytest.approx(np.linalg.norm(weights) / 2000**0.5, rel=0.25)

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from engine_checks import POSITIVE, alone, assert_right, box, normal, solve
+from equilib import Game
 
 SALES = "z * 100 + x * (49 - z)"  # of 100 units at a random price, of which x are sold forward at 49
 
@@ -45,3 +46,16 @@ def test_one_member_may_be_neutral_to_risk():
 def test_a_cautious_newsvendor_sells_out_in_most_of_its_worst_cases():
     demand = {"kind": "uniform", "low": 0, "high": 100}
     assert_right(solve(alone(demand, payoff="10 * min(x, z) - 4 * x", set=POSITIVE, risk=cvar(0.05)), 50_000), 3)
+
+
+def test_one_contract_hedges_several_periods():
+    game = alone(normal(50, 10, size=4), payoff=f"sum({SALES})", set=box(0, 200), risk=cvar(0.1))
+    assert_right(solve(game, 20_000), 100)
+
+
+def test_a_full_hedge_of_two_prices():
+    prices = {"p": {"kind": "discrete", "values": [30, 50, 70]}, "q": {"kind": "discrete", "values": [10, 30]}}
+    seller = {"size": 2, "payoff": "dot([100, 50] - x, [p, q]) + x @ [49, 19.5]", "set": box(0, 200), "risk": cvar(0.1)}
+    result = solve(Game(noise=prices, players={"x": seller}), 10_000, starts=1)
+    assert result.status == "ok"
+    assert result.equilibrium == pytest.approx([100, 50], abs=1e-4)

@@ -31,3 +31,8 @@ def test_a_reported_spread_does_not_depend_on_the_level(level, method):
     spread = solve(game, 50_000, method=method).outputs["spread"]
     assert spread.standard_error == pytest.approx((13.5 / 50_000) ** 0.5, rel=0.05)
     assert abs(spread.estimate - 5) < 4 * spread.standard_error
+
+
+def test_a_spread_that_rounding_swallows_gives_no_interval():
+    result = solve(alone(normal(1e8), payoff="4 * x - sd(z * x)**2 / 2"), 20_000)
+    assert result.status != "ok"

@@ -114,7 +114,7 @@ def test_unfit_draws_are_refused(draws):
 
 SPECIAL = [0.0, 1.0, 0.5, 2.0, 3.0, 1e-20, 5e-324, 1e-310, 1e308, 709.7, 709.8, 745.0, 746.0, np.inf, np.nan]
 ARITY = dict.fromkeys(
-    ["add", "subtract", "multiply", "divide", "power", "hinge_power", "max", "min", "above", "cap"], 2
+    ["add", "subtract", "multiply", "divide", "power", "hinge_power", "max", "min", "above", "cap", "over"], 2
 )
 ARITY |= {"where": 3, "secant": 3}
 
