@@ -33,6 +33,8 @@ def _combined(node: Node, args: list[Exposure]) -> Exposure:
     if len(factors) == 1 and (node.op == "multiply" or (node.op == "divide" and args[0].factor)):
         scaled = (arg.weight if arg.factor else arg.offset for arg in args)
         return Exposure(ops.apply(node.op, *offsets), ops.apply(node.op, *scaled), factors[0])
+    if node.op == "divide" and not args[0].factor:
+        return Exposure(ZERO, args[0].offset, ops.divide(ONE, node.args[1]))
     if node.op in ("row", "gather", "sum", "broadcast"):
         offset, weight, factor = (ops.broadcast(part or ZERO, node.args[0].shape) for part in args[0])
         if not factors[0].shape:

@@ -29,6 +29,7 @@ class Window:
     atom: Array  # the largest share of the samples that have one gap in or near the window
     is_continuous: Mask  # whether, apart from the largest atom, gaps are all different
     has_hole: Mask  # whether the gaps leave a stretch of the window empty
+    extent: Array  # a width that holds every gap, even once the strategies have doubled
 
 
 def unsmoothed(model: Model) -> dict[Node, Array]:
@@ -55,7 +56,7 @@ def windows(model: Model, sample: Sample, w: Array) -> dict[Node, Window]:
         width = np.select([is_fixed, is_hedged], [2 * reach, np.maximum(width, _HEDGED / 2 * spread_nearby)], width)
         atom, is_continuous = np.where(is_fixed | is_hedged, 1, atom), is_continuous & ~(is_fixed | is_hedged)
         sharpness = np.where(width > 0, 1 / width, UNSMOOTHED)
-        flat = (sharpness, atom, is_continuous, has_hole)
+        flat = (sharpness, atom, is_continuous, has_hole, np.abs(gaps).max(axis=1) + 20 * reach)
         found[kink.sharpness] = Window(*(array.reshape(*kink.gap.layout, 1, 1) for array in flat))
     return found
 
@@ -70,7 +71,7 @@ def _gaps(model: Model, tape: Tape, gap: Node, sample: Sample, w: Array) -> Arra
 
 
 def _half_widths(gaps: Array, share_seen: float) -> list[NDArray[Any]]:
-    """For each row of gaps, the width and then the other fields of a `Window`.
+    """For each row of gaps, the width and then the next three fields of a `Window`.
 
     The width is zero where every sample is on one side, so that the kink plays no part.
     """

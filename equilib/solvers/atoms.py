@@ -50,7 +50,7 @@ def solve_on_atoms(start: Root, sample: Sample) -> Fit:
     def solve(offset: Array | None, narrowest: dict[Node, Array]) -> tuple[Array, Root]:
         shifted = replace(field, offset=offset)
         if field.secants is None:
-            return _sharpened(shifted, start.w, narrowest)
+            return sharpened(shifted, start.w, narrowest)
         root = exactly_bisected(shifted, local)
         return root.w, root
 
@@ -87,7 +87,7 @@ def _narrowest(start: Root, sample: Sample) -> tuple[dict[Node, Array], dict[Nod
     return for_value, for_slope
 
 
-def _sharpened(field: Field, w: Array, narrowest: dict[Node, Array]) -> tuple[Array, Root]:
+def sharpened(field: Field, w: Array, narrowest: dict[Node, Array]) -> tuple[Array, Root]:
     """The root for the narrowest ramps, and before it the solution extrapolated from there to steps."""
     end = min(least.min() for least in narrowest.values())
 

@@ -11,11 +11,15 @@ from equilib.expression import ops
 from equilib.linearise.field import Field
 from equilib.linearise.jumps import has_jumps
 from equilib.linearise.local import linearise
+from equilib.linearise.smoothing import windows
+from equilib.model.inclusion import UNSMOOTHED
 from equilib.sampling.expectation import Expectation
+from equilib.solvers.atoms import sharpened
 from equilib.solvers.bisection import bisected
 from equilib.solvers.newton import Ending, Root, find_root
 
 _TOLERANCE = 1e-5
+_NARROWED = 2e-3  # of a ramp that holds every sample
 _LARGEST_FACE_SEARCH = 200
 
 
@@ -43,6 +47,18 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
     field = field.adapted(near, np.maximum(np.abs(near), field.model.floor))
     root = Root(near, field, Ending.CONVERGED, linearise(field, near))
     return polished if (polished := find_root(field, near, most_steps=5)).converged else root
+
+
+def by_narrowing(field: Field, start: Array) -> Root:
+    """Follows the root as ramps narrow from ones that hold every sample. It is slow, but never meets a flat stretch."""
+    w = _with_true_slopes(field, _with_thresholds_in_range(field, start))
+    near = windows(field.model, field.sample, w)
+    wide = replace(field, sharpness={node: 1 / (window.extent + 1 / UNSMOOTHED) for node, window in near.items()})
+    _, root = sharpened(wide, w, dict.fromkeys(near, np.array(_NARROWED)))
+    if not root.converged:
+        return root
+    adapted = find_root(root.field, root.w, tolerance=_TOLERANCE, most_steps=15, explore=True)
+    return adapted if adapted.converged else root
 
 
 def _with_thresholds_in_range(field: Field, w: Array) -> Array:

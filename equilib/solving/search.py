@@ -17,7 +17,7 @@ from equilib.sampling.sample import Sample, Span
 from equilib.solvers.domain import inside_the_domain, is_beyond_a_pole
 from equilib.solvers.fit import refuse_non_finite
 from equilib.solvers.newton import Ending, Root
-from equilib.solvers.pilot import is_same, pilot, scattered_starts
+from equilib.solvers.pilot import by_narrowing, is_same, pilot, scattered_starts
 
 MOST_RIVALS = 16  # other roots whose strategies are tried as deviations
 _MOST_RESTARTS = 12
@@ -81,6 +81,8 @@ def _roots(field: Field, start: Array, starts: int, seed: int) -> list[Root]:
 def _first_attempts(field: Field, start: Array) -> list[Root]:
     """From the start, and then from others like it until one leads somewhere."""
     model, attempts = field.model, [_coarse_then_fine(field, start)]
+    if field.is_kinked and attempts[0].local and (not attempts[0].converged or _is_on_a_plateau(attempts[0])):
+        attempts.append(by_narrowing(field, start))
     # The default start is of order one. In small units it may overflow, lie where a root or a log is undefined, or lie
     # on a plateau, as where the price max(a - sum(x), 0) is zero.
     for factor in (0.03, 1e-3, 1e-6, 1e3, 1e-9):

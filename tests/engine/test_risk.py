@@ -48,13 +48,22 @@ def test_a_cautious_newsvendor_sells_out_in_most_of_its_worst_cases():
     assert_right(solve(alone(demand, payoff="10 * min(x, z) - 4 * x", set=POSITIVE, risk=cvar(0.05)), 50_000), 3)
 
 
+def test_a_hedge_of_a_rate_that_divides():
+    rate = {"kind": "uniform", "low": 1.5, "high": 2.5}
+    assert_right(
+        solve(alone(rate, payoff="100 / z + x * (0.49 - 1 / z)", set=box(0, 200), risk=cvar(0.1)), 20_000), 100
+    )
+
+
 def test_one_contract_hedges_several_periods():
     game = alone(normal(50, 10, size=4), payoff=f"sum({SALES})", set=box(0, 200), risk=cvar(0.1))
     assert_right(solve(game, 20_000), 100)
 
 
-def test_a_full_hedge_of_two_prices():
-    prices = {"p": {"kind": "discrete", "values": [30, 50, 70]}, "q": {"kind": "discrete", "values": [10, 30]}}
+@pytest.mark.parametrize("is_discrete", [True, False])
+def test_a_full_hedge_of_two_prices(is_discrete):
+    scenarios = {"p": {"kind": "discrete", "values": [30, 50, 70]}, "q": {"kind": "discrete", "values": [10, 30]}}
+    prices = scenarios if is_discrete else {"p": normal(50, 10), "q": normal(20, 5)}
     seller = {"size": 2, "payoff": "dot([100, 50] - x, [p, q]) + x @ [49, 19.5]", "set": box(0, 200), "risk": cvar(0.1)}
     result = solve(Game(noise=prices, players={"x": seller}), 10_000, starts=1)
     assert result.status == "ok"
