@@ -15,13 +15,13 @@ USED_BITS = 44  # so no run of digits is likelier than another by more than a mi
 
 
 def random_rows(rng: np.random.Generator, rows: int, count: int) -> Indices:
-    _list_digits(_words(rng, rows, count), np.uint64(rows), drawn := np.empty(count, np.intp), _digits(rows))
+    _list_digits(_seed(rng), np.uint64(rows), drawn := np.empty(count, np.intp), _digits(rows))
     return drawn
 
 
 def times_drawn(rng: np.random.Generator, rows: int, count: int) -> Array:
     """How often `random_rows` would give each row."""
-    _count_digits(_words(rng, rows, count), np.uint64(rows), times := np.zeros(rows, np.uint32), _digits(rows), count)
+    _count_digits(_seed(rng), np.uint64(rows), times := np.zeros(rows, np.uint32), _digits(rows), count)
     return times.astype(float)
 
 
@@ -29,8 +29,20 @@ def _digits(rows: int) -> int:
     return USED_BITS // rows.bit_length()
 
 
-def _words(rng: np.random.Generator, rows: int, count: int) -> Words:
-    return rng.bit_generator.random_raw(-(-count // _digits(rows)))
+def _seed(rng: np.random.Generator) -> np.uint64:
+    return np.uint64(rng.bit_generator.random_raw())
+
+
+@jit(forceinline=True)
+def _words(seed: np.uint64, count: int) -> Words:
+    """SplitMix64 (Steele, Lea and Flood, 2014). No word waits for the one before, so the loop is vectorised."""
+    words = np.empty(count, np.uint64)
+    for k in range(count):
+        word = seed + np.uint64(k + 1) * np.uint64(0x9E3779B97F4A7C15)
+        word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        words[k] = word ^ (word >> np.uint64(31))
+    return words
 
 
 @jit(forceinline=True)
@@ -42,13 +54,15 @@ def _take_digits(words: Words, base: np.uint64, digits: Any) -> None:
 
 
 @jit
-def _list_digits(words: Words, base: np.uint64, drawn: Indices, digits: int) -> None:
+def _list_digits(seed: np.uint64, base: np.uint64, drawn: Indices, digits: int) -> None:
+    words = _words(seed, len(drawn) // digits + 1)
     for place in range(digits):
         _take_digits(words, base, drawn[place::digits])
 
 
 @jit
-def _count_digits(words: Words, base: np.uint64, times: NDArray[np.uint32], digits: int, count: int) -> None:
+def _count_digits(seed: np.uint64, base: np.uint64, times: NDArray[np.uint32], digits: int, count: int) -> None:
+    words = _words(seed, count // digits + 1)
     for place in range(digits):
         # Two loops, so that the first is vectorised.
         drawn = np.empty((count - place + digits - 1) // digits, np.uint32)
