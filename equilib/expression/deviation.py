@@ -8,8 +8,9 @@ from functools import cache
 
 import numpy as np
 
+from equilib.contracts import Array
 from equilib.expression import ops
-from equilib.expression.nodes import Node, check_size, constant, walk
+from equilib.expression.nodes import Node, check_size, constant, literal, walk
 from equilib.expression.primitives import ELEMENTWISE
 
 _MOST_WITH_A_KINK = 30  # members: the kink of a norm over the whole group needs an unknown for each pair
@@ -85,10 +86,14 @@ class Deviation:
         if arg in self._local and node.op == "cumsum":
             return ops.add(ops.row(node), self._change(arg))
         if arg in self._local and node.op == "linear":
-            diagonal = node.data.diagonal()
-            weight = constant(diagonal, per_member=True) if diagonal.any() else ops.ZERO
-            return ops.add(ops.row(node), ops.multiply(weight, self._change(arg)))
+            return self._row_of_product(node, node.data.diagonal(), arg)
+        if node.op == arg.op == "linear" and arg.args[0] in self._local:
+            return self._row_of_product(node, (node.data * arg.data.T).sum(axis=1), arg.args[0])
         return ops.row(self._whole(node))
+
+    def _row_of_product(self, node: Node, diagonal: Array, local: Node) -> Node:
+        weight = constant(diagonal, per_member=True) if diagonal.any() else ops.ZERO
+        return ops.add(ops.row(node), ops.multiply(weight, self._change(local)))
 
     def _aligned_row(self, arg: Node, node: Node) -> Node:
         if self._has_rows(arg, node):
@@ -107,12 +112,29 @@ class Deviation:
             return self._whole(arg)
         if arg in self._local and node.op == "sum" and node.data == 0:
             return ops.add(node, self._change(arg))
+        if node.op == "sum" and arg.shape == (self._count,) and arg.op == "square" and (spread := self._spread(arg)):
+            return spread
         if arg in self._local and node.op == "gather":
             return self._patched(node, arg, node.data.positions)
         if arg in self._local and node.op == "linear" and isinstance(node.data, np.ndarray):
             columns = ops.reshape(constant(node.data, per_member=True), node.shape[:1] + (1,) * (len(arg.shape) - 1))
             return ops.add(node, ops.multiply(columns, self._change(arg)))
         return ops.rebuilt(node, [self._whole(arg) for arg in node.args])
+
+    def _spread(self, squares: Node) -> Node | None:
+        """`sum((x - centre)**2)` where the centre moves too, from the spread about the mean, which stays."""
+        gap = squares.args[0]
+        local, centre = sorted(gap.args, key=lambda arg: not arg.shape) if gap.op == "subtract" else (gap, gap)
+        if local not in self._local or centre.shape:
+            return None
+        count, moved = literal(self._count), self._whole(centre)
+        mean = ops.divide(ops.total(local), count)
+        old = ops.substitute([new := self._own_row(local)], {self._y: ops.row(self._strategy)})[0]
+        around, off, before, after = (
+            ops.apply("square", ops.subtract(a, b))
+            for a, b in ((local, mean), (mean, moved), (old, moved), (new, moved))
+        )
+        return ops.add(ops.total(around), ops.multiply(count, off), ops.subtract(after, before))
 
     def _patched(self, node: Node, source: Node, places: np.ndarray) -> Node:
         """`node` holds the entries of `source` at `places`: swap in those that come from the member's row."""

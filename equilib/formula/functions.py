@@ -12,6 +12,7 @@ from equilib.expression.exposure import exposure
 from equilib.expression.nodes import Node, constant, literal, value_of
 from equilib.formula.networks import Neighbours, Network, Value, arithmetic, dense
 from equilib.formula.overflow import logarithm
+from equilib.formula.pairs import Pairs
 
 
 def _fixed_matrix(value: Value) -> Any:
@@ -66,12 +67,14 @@ def _sum(a: Value, *, axis: int | None = None) -> Node:
         return constant(a.matrix.sum(axis=axis))
     if isinstance(a, Neighbours) and axis in (None, 0, -1):
         return a.total()
+    if isinstance(a, Pairs) and axis in (None, 0, -1) and (total := a.multiplied_out(ops.total, a.shape[0] ** 2)):
+        return total
     a = _vector(dense(a))
     return ops.sum_axis(a, _axis_of(a, axis))
 
 
-def _mean(a: Node, *, axis: int | None = None) -> Node:
-    return ops.divide(_sum(a, axis=axis), literal(_vector(a).shape[axis or 0]))
+def _mean(a: Value, *, axis: int | None = None) -> Node:
+    return ops.divide(_sum(a, axis=axis), literal((a.shape or (1,))[axis or 0]))
 
 
 def _extreme(op: str, a: Node, *others: Node, axis: int | None = None) -> Node:
@@ -189,5 +192,5 @@ FUNCTIONS: dict[str, Callable[..., Node]] = {
     "sd": _sd,
     "prob": lambda condition: expected(condition),
 }
-TAKE_NETWORKS = ("sum", "len", "dot")
+TAKE_NETWORKS = ("sum", "mean", "len", "dot")
 ELEMENTWISE_ARGUMENTS = dict.fromkeys(("exp", "log", "sqrt", "sin", "cos", "tanh", "abs"), 1) | {"min": 2, "max": 2}

@@ -26,12 +26,16 @@ class Network:
         check_size(self.shape)
         return constant(self.matrix.toarray())
 
+    @property
+    def most_links(self) -> int:
+        return int(np.diff(self.matrix.tocsr().indptr).max())
+
     def links(self) -> tuple[Indices, Array]:
         """A column for each node: its neighbours and their weights, filled up with weights of zero."""
         matrix, count = self.matrix.tocsr(), self.shape[0]
         degrees = np.diff(matrix.indptr)
-        check_size((int(degrees.max()),), count)
-        ranks = np.arange(max(degrees.max(), 1))[:, None]
+        check_size((self.most_links,), count)
+        ranks = np.arange(max(self.most_links, 1))[:, None]
         places = matrix.indptr[:-1] + np.minimum(ranks, np.maximum(degrees - 1, 0))
         others = np.where(degrees > 0, np.append(matrix.indices, 0)[places], (np.arange(count) + 1) % count)
         return others, np.append(matrix.data, 0)[places] * (ranks < degrees)
@@ -71,6 +75,9 @@ class Neighbours:
     def total(self) -> Node:
         if isinstance(self.weights, Node):
             return self.times(ops.broadcast(ops.ONE, self.shape))
+        plain = Neighbours(self.network)
+        if total := self.weights.multiplied_out(plain.times, self.network.most_links * self.shape[0]):
+            return ops.multiply(self.scale, total)
         others, strengths = self.network.links()
         terms = ops.multiply(constant(strengths, per_member=True), self.weights.among(others))
         return ops.multiply(self.scale, ops.total(terms))

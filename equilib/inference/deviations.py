@@ -7,6 +7,7 @@ import numpy as np
 
 from equilib.contracts import Array, Mask
 from equilib.expression.nodes import walk
+from equilib.inference.critical import student_critical
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local
 from equilib.model.inclusion import Block, Participant
@@ -18,6 +19,8 @@ from equilib.solvers.newton import Root
 _BUDGET = 3e6  # operations in one round of the search
 _GROUPS = 8  # of samples, whose spread gives the standard error of a gain
 _SIGNIFICANT = 3  # standard errors, for a gain to be real
+_CHANCE = 0.02  # of so many, either way, for one member
+_SHORT = 0.03  # of the reach
 _FEWEST_CANDIDATES = 16
 _CONSTRAINED_COST = 21  # of a candidate that must be made feasible, over that of one that need not
 _FEASIBLE = 1e-13  # of the reach
@@ -73,7 +76,7 @@ class _Search:
         # A second valley may be barely deeper, so close in on the far move that loses least for its length.
         for radius in (0.2, 0.04, 0.008)[: 3 if count > _FEWEST_CANDIDATES else 1]:
             distance = np.abs((candidates - self.x) / self.reach).max(axis=-1)
-            far = _picked(candidates, np.where(distance > 0.03, gains / distance**2, -np.inf))
+            far = _picked(candidates, np.where(distance > _SHORT, gains / distance**2, -np.inf))
             spread = radius * np.abs((far - self.x) / self.reach).max(axis=-1, keepdims=True) * self.reach
             nearby = far + spread * self.rng.uniform(-1, 1, (count // 4, *self.x.shape))
             candidates, gains = self._tried(np.concatenate([far[None], best[None], nearby]))
@@ -166,11 +169,15 @@ class _Search:
     def _confirmed(self, best: Array, sample: Sample, tolerance: Array) -> tuple[Array, Mask]:
         """On a few samples, and only if the gain survives that, on all of them."""
         groups = [sample.part(*sample.spans[k::_GROUPS]) for k in range(min(_GROUPS, len(sample.spans)))]
+        # A short move only shows the estimate's own error, which is large by chance for a few of many members.
+        is_short = np.abs((best - self.x) / self.reach).max(axis=-1) < _SHORT
+        significant = student_critical(np.full(len(best), _GROUPS - 1.0), 1 - _CHANCE / len(best))
+        significant = np.where(is_short, significant, _SIGNIFICANT)
         few = [group.subsample(1000) for group in groups]
         for parts in (groups,) if self.player.loss_is_separable else (few, groups):
             gains = np.array([self._gains(best[None], part)[0] for part in parts])
             gain = np.average(gains, axis=0, weights=[part.count for part in parts])
-            chance = _SIGNIFICANT * np.nan_to_num(gains.std(axis=0, ddof=1)) / len(parts) ** 0.5
+            chance = significant * np.nan_to_num(gains.std(axis=0, ddof=1)) / len(parts) ** 0.5
             is_real = (gain > 0) & ~(gain <= chance + tolerance)
             if not is_real.any():
                 break

@@ -8,9 +8,13 @@ from scipy.sparse.linalg import cg, eigsh, spsolve
 
 from engine_checks import POSITIVE, alone, assert_right, holds, normal, solve
 from equilib import Game
+from equilib.inference.deviations import deviations
 from equilib.linearise.field import Field
+from equilib.linearise.local import linearise
 from equilib.sampling.sample import Sample, Span
 from equilib.sampling.workers import Workers
+from equilib.solvers.forward_backward import batches
+from equilib.solvers.newton import Ending, Root
 from equilib.solving.driver import checked_model
 
 COUNT = 2400
@@ -43,6 +47,21 @@ def test_conformity_on_a_network_with_hubs():
     )
     truth = spsolve((sparse.diags_array(1 + graph.sum(axis=1)) - graph).tocsc(), MEANS)
     assert 0.9 < holds(solve(game, 4000).interval, truth).mean() < 0.99
+
+
+def test_a_beauty_contest_far_from_zero():
+    """Totals of squares would lose every digit of the differences."""
+    result = solve(alone(normal(1e8 + MEANS), count=COUNT, loss="(x[i] - z[i])**2 + mean((x[i] - x)**2)"), 4000)
+    assert 0.9 < holds(result.interval - 1e8, (MEANS + MEANS.mean()) / 2).mean() < 0.99
+
+
+def test_no_one_of_many_gains_by_chance_at_the_true_equilibrium():
+    model = checked_model(alone(normal(10, size=COUNT), count=COUNT, payoff="2 * min(x[i], z[i]) - x[i]"))
+    sample, truth = Sample(model.noise, batches(0, 4000), Workers()), np.full(COUNT, 10.0)
+    field = Field(model, sample.subsample(500)).adapted(truth, truth)
+    with np.errstate(all="ignore"):
+        [found] = deviations(Root(truth, field, Ending.CONVERGED, linearise(field, truth)), sample=sample)
+    assert not found.is_real.any()
 
 
 def test_many_cautious_firms_who_face_one_shock():

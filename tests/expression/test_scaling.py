@@ -16,6 +16,7 @@ from equilib.formula.translate import Translator
 COUNT = 100_000
 VALUES = {
     "G": Network(sparse.eye_array(COUNT, k=1, format="csr")),
+    "star": Network(sparse.csr_array((np.ones(COUNT), (np.zeros(COUNT, int), np.arange(COUNT))), (COUNT, COUNT))),
     "c": constant(np.ones(COUNT)),
     "z": noise("z", ()),
     "u": noise("u", (COUNT,)),
@@ -44,6 +45,8 @@ def graphs(text, shape=()):
         ("x[i] * sum(G[i] * x) / sum(G[i]) + sum(u * x * G[i])", ()),
         ("sum(G[i] * (x[i] - x)**2) + G[i] @ exp(-abs(c[i] * x[i] - u * x)) + norm(x)", ()),
         ("sum(2 * x * G[i] * min(x[i], x) / z * c) + dot(x[i] / (x[i] + x), G[i])", ()),
+        ("sum(star[i] * (x[i] - x)**2) + star[i] @ ((c[i] * x[i] - u * x - 1)**2 / 2)", ()),
+        ("mean((x[i] - x)**2) + sum((x - mean(x))**2) + x[i] * (G @ (star @ x))[i]", ()),
         ("sum(x / sum(x)) + dot(u, x)**2", ()),
         ("x[i] @ sum(x, axis=0) + x[i, 0] * sum(x[:, 1]) + sum(sum(x, axis=1))**2", (2,)),
         ("x[i] @ (G @ x)[i] + x[i] @ (G[i] @ x) + norm(x[i] - mean(x, axis=0))", (2,)),

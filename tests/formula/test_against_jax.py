@@ -1,5 +1,6 @@
 import pytest
 
+from equilib.formula import pairs
 from formula.random_formulas import SHAPES, Case, random_case
 
 NESTED_TOTALS = [
@@ -7,12 +8,26 @@ NESTED_TOTALS = [
     "x[i] * sum(G @ x) + sum(exp(G @ x)) * z",
     "sum(x / sum(x)) + sum(x**2 / sum(x)) + softmax(x * u)[i] * logsumexp(x)",
     "cumsum(x)[i] * x[i - 1] * x[0] + max(x) * (W[i] @ x) + x[i] * G[i] @ x**2",
+    "sum((x - mean(x))**2) + mean((x[i] * z - exp(x))**2) + x[i] * (G @ (W @ x**2))[i] * (G @ (G.T @ x))[i]",
+]
+QUADRATIC_PAIRS = [
+    "sum(G[i] * (x[i] - x)**2) + G[i] @ ((2 * x - v[i] * x[i] + 1)**2 / v[i])",
+    "mean((x[i] - z * x)**2) + sum(-(u + x[i])**2 * v) + sum(G[i] * (x[i] * x - v) * (x - x[i]) / 2)",
+    "sum((exp(x[i]) - x / sum(x))**2 / v) + G[i] @ (x[i] + 1 - G @ x)**2",
 ]
 
 
 @pytest.mark.parametrize("text", NESTED_TOTALS)
 def test_nested_totals(text):
     Case(text, 3, 2, rank=1).check_against_jax()
+
+
+@pytest.mark.parametrize("text", QUADRATIC_PAIRS)
+def test_pairs_multiplied_out(text, monkeypatch):
+    monkeypatch.setattr(pairs, "_MOST_FORMED", 0)
+    case = Case(text, 3, 2, rank=1)
+    case.check_against_jax()
+    case.check_expectations()
 
 
 @pytest.mark.parametrize("seed", range(12))
