@@ -12,7 +12,7 @@ import click
 
 from equilib.sampling.workers import available_cores
 
-SECTIONS = ("loops", "gallery", "commands", "solvers", "features", "large")
+SECTIONS = ("loops", "gallery", "commands", "solvers", "features", "large", "cluster")
 PACKAGES = ("equilib-games", "numpy", "scipy", "numba", "jax", "nashopt")
 
 

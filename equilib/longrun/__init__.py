@@ -31,7 +31,7 @@ def long_run(
             journal = stack.enter_context(opened(checkpoint, fingerprint(command, games, options, arguments)))
         if scheduler is not None:
             if not find_spec("distributed"):
-                raise ClusterError("needs Dask. Install it with: pip install 'equilib-games[cluster]'", "scheduler")
+                raise ClusterError("needs Dask. In equilib's folder, run: pip install '.[cluster]'", "scheduler")
             from equilib.longrun.cluster import connected
 
             cluster = stack.enter_context(connected(scheduler))

@@ -16,9 +16,6 @@ from equilib.expression.nodes import Node
 # Numbers in one chunk: few enough to stay in cache until they are used, enough to hide the cost of a Python call.
 CHUNK_NUMBERS = 2**18
 
-# glibc hands freed chunks back to the system, and faults them in again, until it has once freed a larger block.
-np.empty(8 * CHUNK_NUMBERS)
-
 Key = tuple[int | str, ...]
 Draws = dict[Node, Array]  # samples first
 

@@ -1,6 +1,8 @@
 """Runs tasks on threads. Tasks are cut and combined in a fixed order, so the thread count never changes a result."""
 
+import ctypes
 import os
+import platform
 import sys
 import threading
 from collections import deque
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
+
+_MALLOC_LIMITS = {-1: 2**26, -3: 2**25}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as high as glibc itself raises them
 
 
 def available_cores() -> int:
@@ -67,9 +71,18 @@ def _libraries(with_scipy: bool) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cache
+def _keep_freed_chunks() -> None:
+    """Or glibc hands each chunk back to the system and faults it in again. A Dask worker is even set up to."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in _MALLOC_LIMITS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
 @contextmanager
 def working(threads: int | None) -> Iterator[Workers]:
     """The setting in which solves run. Their samples can be read again until it ends."""
+    _keep_freed_chunks()
     # BLAS rounds differently on different numbers of threads, and its idle threads spin on the cores that draw.
     with (
         Workers(threads) as workers,

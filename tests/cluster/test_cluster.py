@@ -145,7 +145,7 @@ def test_what_is_not_an_address(project, address):
 
 def test_without_the_extra(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(equilib.ScenarioError, match=r"pip install 'equilib-games\[cluster\]'"):
+    with pytest.raises(equilib.ScenarioError, match=r"pip install '\.\[cluster\]'"):
         equilib.solve(project.load(), scheduler="")
 
 
