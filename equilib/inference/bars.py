@@ -29,8 +29,16 @@ class Bars:
     """Arrays run over the figures. `factor` times independent normals is the error in the operator."""
 
     def __init__(
-        self, fit: Fit, propagation: Propagation, variance: Array, critical: Array, factor: Array, lean: Array | float
+        self,
+        fit: Fit,
+        propagation: Propagation,
+        variance: Array,
+        criticals: tuple[Array, Array],
+        factor: Array,
+        lean: Array | float,
     ) -> None:
+        """`criticals` are for a normal interval, and for the errors under which the game is solved again."""
+        critical, self._push = criticals
         self._fit, self._propagation, self._local = fit, propagation, propagation.local
         self._critical, self._factor = critical, factor
         # Half as much again as the Cornish-Fisher shift, for a sample tends to understate its skewness.
@@ -125,7 +133,7 @@ class Bars:
         which = which[lengths[which] > 1e-14 * local.scale[which]]
         for group in (which[k::_MOST_DIRECTIONS] for k in range(min(_MOST_DIRECTIONS, len(which)))):
             directions = moves[group] / lengths[group, None]
-            push = np.linalg.lstsq(directions, self._critical[group], rcond=0.1)[0]
+            push = np.linalg.lstsq(directions, self._push[group], rcond=0.1)[0]
             for error in (self._factor @ push, -self._factor @ push):
                 if (change := self._solved_change(solve_with, error)) is None:
                     self.problems.append(_NO_BOUND)

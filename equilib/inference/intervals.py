@@ -63,7 +63,9 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
     # A standard error with a relative error of e is as uncertain as one with 1 / (2 e**2) degrees of freedom.
     freedom = 1 / (_welch(sources, variance) + 2 * slope_error**2 + 1e-12)
     critical = student_critical(freedom, level)
-    bars = Bars(fit, propagation, variance, critical, factor, sum(source.lean for source in sources.values()))
+    # Solving again needs no density at a kink, and allowing for its error would push a quantile past the last sample.
+    push = student_critical(1 / (_welch(sources, variance) + 1e-12), level) if fit.root.field.is_kinked else critical
+    bars = Bars(fit, propagation, variance, (critical, push), factor, sum(source.lean for source in sources.values()))
     problems = [source.problem for source in sources.values() if source.problem]
     # A density from few samples is rough, but the interval for a quantile, found by solving again, does not need it.
     if slope_error > _WEAKLY_IDENTIFIED * (3 if fit.root.field.is_kinked else 1):

@@ -87,9 +87,15 @@ def test_counting_the_rows_gives_what_computing_each_draw_does(tmp_path, monkeyp
     assert counted.standard_error == pytest.approx(computed.standard_error, rel=1e-6)
 
 
-@pytest.mark.parametrize("seed", [8, 23, 38])
-def test_a_newsvendor_on_thirty_rows(tmp_path, seed):
-    demand = column(tmp_path, 10 + np.random.default_rng(seed).standard_normal(30))
-    result = solve(alone(demand, payoff="4 * min(x, z) - x"), 20_000, starts=1)
-    assert result.status == "ok"
-    assert abs(result.equilibrium - 10.6745) < np.ptp(result.interval) < 4
+def test_a_newsvendor_on_thirty_rows(tmp_path):
+    """The first three samples have wide gaps near the quantile. Its asymptotic interval is 0.98 wide."""
+    intervals = []
+    for seed in (8, 23, 38, *range(8)):
+        (folder := tmp_path / str(seed)).mkdir()
+        demand = column(folder, 10 + np.random.default_rng(seed).standard_normal(30))
+        result = solve(alone(demand, payoff="4 * min(x, z) - x"), 20_000, starts=1)
+        assert result.status == "ok"
+        intervals.append(result.interval[0])
+    low, high = np.transpose(intervals)
+    assert ((low < 10.6745) & (high > 10.6745)).sum() >= 9
+    assert np.median(high - low) < 2
