@@ -10,9 +10,15 @@ from scipy.sparse.linalg import cg
 
 import equilib
 from equilib.sampling.workers import available_cores
+from speed.features import time_feature
 from speed.limit import MOST_TIMED, drawing_seconds
 from speed.loops import solved
 from speed.measure import command, failure_as_row, isolated, ratio, row, seconds, table, timed
+
+OTHER_GAMES = (
+    *("Set: simplex", "Shared constraint", "NumPy plugin, for the game of `Noise: normal`"),
+    *("Nonlinear formula", "Kink that noise smooths", "Solution on a kink"),
+)
 
 SCENARIO = """
 [parameters]
@@ -82,6 +88,20 @@ def _scaling(folder: Path, base: tuple[int, int, int], factor: int) -> None:
             row(*cells, seconds(process.value), ratio(process.value / first), process.memory)
 
 
+def _other_games(count: int, samples: int) -> None:
+    table(
+        "Other large games",
+        f"Games from the table of features, with {samples:,} samples. Each time is that of a repeated `solve`.",
+        *("Feature", f"{count:,} members", f"{10 * count:,} members", "Growth", "Memory"),
+    )
+    for name in OTHER_GAMES:
+        with failure_as_row(name):
+            process = isolated(time_feature, name, count, samples)
+            usual, tenfold = process.value[1::2]
+            row(name, seconds(usual), seconds(tenfold), ratio(tenfold / usual), process.memory)
+
+
 def run(quick: bool, folder: Path) -> None:
     _whole_command(folder, *((2_500, 10_000, 500) if quick else (100_000, 1_000_000, 10_000)))
     _scaling(folder, *(((2_100, 5_000, 500), 2) if quick else ((5_000, 50_000, 10_000), 10)))
+    _other_games(*((3, 2_000) if quick else (2_500, 10_000)))

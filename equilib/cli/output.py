@@ -21,7 +21,9 @@ from equilib.result import Findings
 
 _PROGRESS_AFTER = 1.0  # seconds
 _NOT_TEXT = (".pdf", ".png", ".svg", ".jpg", ".xlsx", ".docx")
-_WHAT_EACH_WRITES = "--output writes text, .json or .csv; --report writes .html; --plot writes .png, .svg or .pdf."
+_WHAT_EACH_WRITES = (
+    "--output writes text, .json or .csv; --report writes .html; --plot writes .png, .svg, .pdf or .jpg."
+)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from equilib.expression.primitives import ELEMENTWISE, STRUCTURAL, Index
 
 MINUS_ONE = literal(-1)
 STEEPEST = 1e100  # stands for an infinite slope
+_LINEAR = (*STRUCTURAL, "add", "subtract", "negative", "mean")
 
 # Plugins have no exact derivative. They are differenced over this multiple of the direction.
 SECANT_STEP = variable("secant step", ())
@@ -170,7 +171,7 @@ def degree(root: Node, of: Collection[Node]) -> float:
             degrees[node] = 0
         elif node.op in ("multiply", "square"):
             degrees[node] = inner[0] + inner[-1]
-        elif node.op in (*STRUCTURAL, "add", "subtract", "negative", "mean") or (node.op == "divide" and not inner[-1]):
+        elif node.op in _LINEAR or (node.op == "divide" and not inner[-1]) or (node.op == "where" and not inner[0]):
             degrees[node] = max(inner)
         else:
             degrees[node] = np.inf

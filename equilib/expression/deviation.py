@@ -116,8 +116,10 @@ class Deviation:
             return spread
         if arg in self._local and node.op == "gather":
             return self._patched(node, arg, node.data.positions)
-        if arg in self._local and node.op == "linear" and isinstance(node.data, np.ndarray):
-            columns = ops.reshape(constant(node.data, per_member=True), node.shape[:1] + (1,) * (len(arg.shape) - 1))
+        if arg in self._local and node.op == "linear":
+            check_size(node.shape, self._count)
+            matrix = node.data if isinstance(node.data, np.ndarray) else node.data.toarray()
+            columns = ops.reshape(constant(matrix, per_member=True), node.shape[:1] + (1,) * (len(arg.shape) - 1))
             return ops.add(node, ops.multiply(columns, self._change(arg)))
         return ops.rebuilt(node, [self._whole(arg) for arg in node.args])
 

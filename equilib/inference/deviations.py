@@ -99,7 +99,13 @@ class _Search:
         return int(np.clip(_BUDGET / work, _FEWEST_CANDIDATES, most))
 
     def _is_convex_here(self) -> bool:
-        return self.local.jacobian.matrix is not None and not self.local.concavity(self.block, self.part).any()
+        """For a quadratic loss. Without a matrix, a strategy of one number shows it in a second difference."""
+        if self.local.jacobian.matrix is not None:
+            return not self.local.concavity(self.block, self.part).any()
+        if self.x.shape[1] > 1 or self.player.expected_loss is None:
+            return False
+        up, down = self._gains(np.stack([self.x + self.reach, self.x - self.reach]), self.screen)
+        return bool((np.isfinite(up + down) & (up + down <= 0)).all())
 
     def _scattered(self, count: int) -> Array:
         """Half at even distances and half at every scale; half along one coordinate and half along all."""

@@ -37,6 +37,7 @@ class Field:
     plane: Plane | None = None  # replaces such a gradient, whose sample mean is a staircase
     correction: Array | None = None  # stands in for the sample's shifts, where the operator needs one sample
     offset: Array | None = None
+    is_hurried: bool = False  # on a start that only looks for a further equilibrium
 
     @property
     def is_kinked(self) -> bool:
@@ -82,7 +83,10 @@ class Field:
             return change(model.values(v), 1 / np.where(reach > 0, reach, 1.0)[None, :, None])
 
         dense = dense and is_dense(model) and of.size * model.dimension <= _MOST_DENSE_NUMBERS
-        return Jacobian(apply, sketch, model.dimension, max(linear.widest, model.dimension), dense=dense)
+        jacobian = Jacobian(apply, sketch, model.dimension, max(linear.widest, model.dimension), dense=dense)
+        jacobian.precision = _DIFFERENCE if linear.is_differenced and not dense else 0.0
+        jacobian.is_hurried = self.is_hurried
+        return jacobian
 
     def adapted(self, w: Array, scale: Array, slack: float = 1.0) -> "Field":
         """With kinks smoothed to suit `w`. A width within a factor `slack` of the right one is kept.
@@ -116,8 +120,9 @@ class Field:
         assert self.secants is not None
         target = 0.25 * self.spread(w)
         widths = np.where(self.secants > 0, self.secants, 0.05 * scale)
+        few = self.sample.subsample(max(2**22 // len(w) ** 2, 400))  # each column costs two passes
         for _ in range(6):
-            jacobian = replace(self, secants=widths).jacobian(w, scale)
+            jacobian = replace(self, sample=few, secants=widths).jacobian(w, scale)
             slopes = np.diag(jacobian.matrix) if jacobian.matrix is not None else jacobian @ widths / widths
             factor = np.where(target > 0, np.clip(target / np.abs(slopes * widths), 0.2, 3), 1.0)
             # The root damps the swings of a staircase, whose slope is now zero and now huge.

@@ -34,6 +34,8 @@ class Jacobian:
         self._sketched, self._unknowns = sketch, unknowns
         self.rough_inverse: Callable[[Array], Array] | None = None  # of the last Newton matrix that needed one
         self.matrix: Array | None = None
+        self.precision = 0.0  # of a product: an iterative solve can do no better
+        self.is_hurried = False  # whether an iterative solve gives up early
         if dense:
             self.matrix = self._factor = self @ np.eye(unknowns)
             if unknowns > _MOST_ALWAYS_DENSE and np.count_nonzero(self.matrix) < self.matrix.size / 50:

@@ -88,6 +88,8 @@ class Local:
         for _ in range(_MOST_STEPS):
             system = self.system_at(v, damping)
             direction = -system.solve(residual, tolerance / 10)
+            if self.jacobian.is_hurried and not system.is_exact:
+                return None
             # The first steps may raise the residual, as they often must on the way to the right active set.
             limit = np.inf if len(norms) < 3 else max(norms[-3:]) * 0.9999
             for length in (1, 0.5, 0.2, 0.05, 0.005):
@@ -99,7 +101,10 @@ class Local:
             x = x + length * direction
             norms.append(norm)
             negligible = np.abs(residual) <= _ROUNDING * (self.scale + np.abs(v - self.w))
-            if np.linalg.norm((residual * weights)[~negligible]) <= tolerance * norms[0]:
+            if (
+                np.linalg.norm((residual * weights)[~negligible])
+                <= max(tolerance, 10 * self.jacobian.precision) * norms[0]
+            ):
                 return Move(projected, system)
             if self.model.has_rough_map and 0.5 * norms[-2] < norm < _ROUGH:
                 return Move(projected, system)

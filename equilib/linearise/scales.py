@@ -93,8 +93,9 @@ def _diagonal(model: Model, jacobian: Jacobian, size: Array) -> Array:
         norms = np.sqrt(np.mean(products[:, :_NORM_PROBES] ** 2, axis=1))
         ratios = products[chosen, columns] / np.where(norms[chosen] > 0, norms[chosen], 1)
         typical = np.exp(np.log(norms[part][norms[part] > 0]).mean()) if norms[part].any() else 1.0
-        # The norms are noisy, so only those that are far from typical are believed.
-        believed = np.clip(typical, norms[part] / 2, norms[part] * 2)
+        # The norms are noisy, so each is moved towards the typical one by as much as its probes disagree.
+        doubt = 1 + np.minimum(np.ptp(np.abs(products[part, :_NORM_PROBES]), axis=1) / (norms[part] + 1e-300), 1)
+        believed = np.clip(typical, norms[part] / doubt, norms[part] * doubt)
         diagonal[part] = np.median(ratios) * believed / size[part].mean()
     return diagonal
 

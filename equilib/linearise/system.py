@@ -75,7 +75,7 @@ class System:
         is_wide = rhs.ndim > 1 and rhs.shape[1] > _MOST_ITERATED_COLUMNS
         is_worth_factorising = len(rhs) <= _FACTORISED_FIRST or is_wide or self._factors is not None
         if self.jacobian.matrix is None or not is_worth_factorising:
-            solution, converged = self._iterate(rhs / scale, tolerance)
+            solution, converged = self._iterate(rhs / scale, max(tolerance, self.jacobian.precision))
             if converged or self.jacobian.matrix is None:
                 self.is_exact &= converged
                 return solution * scale
@@ -130,6 +130,8 @@ class System:
         if is_first:  # later solves may run on several threads, whose order must change nothing
             self.jacobian.remember(self._rough_inverse)
             self._at_hand, self._is_own_at_hand = self._rough_inverse, True
+        if self.jacobian.is_hurried:
+            return attempt(gmres, self._rough_inverse, restart=_SHORT_RUN, maxiter=1)
         found, is_solved = attempt(gmres, self._rough_inverse, restart=long_run, maxiter=3)
         # Restarts forget the small eigenvalues of a stiff game.
         return (found, True) if is_solved else attempt(bicgstab, self._rough_inverse, maxiter=_MOST_PRODUCTS // 2)

@@ -1,5 +1,6 @@
 """Reads a game's constraints, and gives each a hidden player who sets its price."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from equilib.errors import ScenarioError, located
@@ -11,6 +12,8 @@ from equilib.model.hidden import NOBODY, HiddenPlayers
 from equilib.model.inclusion import Participant
 from equilib.model.objectives import refuse_jumps
 from equilib.model.scope import Scope
+
+_MOST_COPIED_ROWS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -56,14 +59,14 @@ def shared_constraints(hidden: HiddenPlayers) -> list[Constraint]:
 
 def held_to(player: Participant, shared: list[Constraint]) -> Participant:
     """A deviation must keep to the shared constraints too."""
-    if player.loss is None:
-        return player
     chooser = player.chooser
-    try:
-        rows = [(chooser.deviated(c.excess), c.is_equality) for c in shared if chooser.name in c.excess.variables]
-    except ScenarioError:  # too many rows for each member to have its own copy
-        return replace(player, loss=None)
-    return replace(player, constraints=player.constraints + rows)
+    met = [constraint for constraint in shared if chooser.name in constraint.excess.variables]
+    # Each member needs its own copy of the rows.
+    if player.loss and chooser.count * sum(c.excess.size for c in met) <= _MOST_COPIED_ROWS:
+        with suppress(ScenarioError):
+            rows = [(chooser.deviated(c.excess), c.is_equality) for c in met]
+            return replace(player, constraints=player.constraints + rows)
+    return replace(player, loss=None)
 
 
 def _translated(text: str, scope: Scope, count: int) -> tuple[Node, bool]:

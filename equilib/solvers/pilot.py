@@ -6,9 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from equilib import limits
 from equilib.contracts import Array
+from equilib.errors import ScenarioError
 from equilib.expression import ops
 from equilib.linearise.field import Field
+from equilib.linearise.jacobian import is_dense
 from equilib.linearise.jumps import has_jumps
 from equilib.linearise.local import linearise
 from equilib.linearise.smoothing import windows
@@ -38,6 +41,7 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
             if root.ending is not Ending.STALLED or steps == most_steps:
                 return root
             start = root.w
+        _refuse_if_large(field)
         field, start = replace(field, secants=np.zeros(len(start))), root.w
     if field.secants is None:
         return from_point(field, start, most_steps)
@@ -47,6 +51,16 @@ def pilot(field: Field, start: Array, *, most_steps: int = 120, descend: bool = 
     field = field.adapted(near, np.maximum(np.abs(near), field.model.floor))
     root = Root(near, field, Ending.CONVERGED, linearise(field, near))
     return polished if (polished := find_root(field, near, most_steps=5)).converged else root
+
+
+def _refuse_if_large(field: Field) -> None:
+    """Differences across a staircase are not linear in their direction, so GMRES cannot use them."""
+    if not is_dense(field.model):
+        raise ScenarioError(
+            "a plugin's gradient jumps, as at a min or a max, and such a loss is limited to games of "
+            f"{limits.DENSE_COORDINATES:,} coordinates. Write it as a formula, which has no such limit.",
+            "players",
+        )
 
 
 def by_narrowing(field: Field, start: Array) -> Root:

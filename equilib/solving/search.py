@@ -36,6 +36,8 @@ def pilot_sample(model: Model, sample: Sample, seed: int) -> Sample:
 def _breadth(model: Model) -> int:
     """The numbers that one sample makes: its own, or in a large game a number for each member who meets it."""
     moving = max((term.entries for term in model.operator.terms if term.variables), default=0)
+    if model.has_plugin_loss and is_dense(model) and moving > 20:
+        return max(model.noise.width, moving * 2 * model.dimension)  # each column of J is two passes
     passes = 1 if is_dense(model) or model.kinks else 4  # without a matrix, every product is one
     return max(model.noise.width, moving * passes if moving > 100 else 1)
 
@@ -105,9 +107,11 @@ def _coarse_then_fine(field: Field, start: Array, *, is_extra: bool = False) -> 
     """Where each step is a pass over a wide sample, the long way is gone on a small part of it."""
     attempt = partial(pilot, most_steps=40 if is_dense(field.model) else 8, probe=False) if is_extra else pilot
     if not field.model.is_separable and _breadth(field.model) * field.sample.count > 50_000:
-        coarse = attempt(replace(field, sample=field.sample.subsample(field.sample.count // 10)), start)
+        few = field.sample.subsample(field.sample.count // 10)
+        coarse = attempt(replace(field, sample=few, is_hurried=is_extra), start)
         if coarse.converged:
-            return pilot(replace(coarse.field, sample=field.sample), coarse.w, most_steps=50, probe=False)
+            fine = replace(coarse.field, sample=field.sample, is_hurried=False)
+            return pilot(fine, coarse.w, most_steps=50, probe=False)
         if is_extra:
             return coarse
     return attempt(field, start)

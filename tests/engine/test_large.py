@@ -1,5 +1,7 @@
 """Games above the size at which a matrix is formed."""
 
+from dataclasses import dataclass
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import cg, eigsh, spsolve
 
 from engine_checks import POSITIVE, alone, assert_right, holds, normal, solve
-from equilib import Game
+from equilib import Game, Input, ScenarioError
 from equilib.inference.deviations import deviations
 from equilib.linearise.field import Field
 from equilib.linearise.local import linearise
@@ -62,6 +64,44 @@ def test_no_one_of_many_gains_by_chance_at_the_true_equilibrium():
     with np.errstate(all="ignore"):
         [found] = deviations(Root(truth, field, Ending.CONVERGED, linearise(field, truth)), sample=sample)
     assert not found.is_real.any()
+
+
+def test_a_shared_limit_on_each_pair_of_neighbours():
+    parameters = {"pairs": sparse.kron(sparse.eye_array(COUNT // 2), [[1, 1]])}
+    player = {"count": COUNT, "loss": "(x[i] - z[i])**2"}
+    game = Game(
+        parameters=parameters, noise={"z": normal(MEANS)}, players={"x": player}, constraints={"cap": "pairs @ x <= 1"}
+    )
+    truth = MEANS - MEANS.reshape(-1, 2).mean(axis=1).repeat(2) + 0.5
+    assert 0.9 < holds(solve(game, 4000).interval, truth).mean() < 0.99
+
+
+def test_a_maximum_of_one_member_is_no_equilibrium():
+    signs = np.where(np.arange(COUNT) == 7, -1.0, 1.0)
+    game = alone(normal(MEANS), parameters={"s": signs}, count=COUNT, loss="s[i] * (x[i] - z[i])**2")
+    assert solve(game, 2000, starts=1).status != "ok"
+
+
+def by_gradient(function):
+    @dataclass
+    class Loss:
+        shock: Input
+
+        def gradient(self, x, z):
+            return function(x, z.shock)
+
+    return alone(normal(MEANS, 0.3), count=COUNT, loss=Loss("z"))
+
+
+def test_a_plugin_whose_noise_changes_its_curvature():
+    game = by_gradient(lambda x, z: z * (x + x.mean()) - 1)
+    alone_at = 1 / MEANS
+    assert 0.9 < holds(solve(game, 2000, starts=1).interval, alone_at - alone_at.mean() / 2).mean() < 0.99
+
+
+def test_a_plugin_whose_gradient_jumps_is_refused():
+    with pytest.raises(ScenarioError, match="Write it as a formula"):
+        solve(by_gradient(lambda x, z: 1 - 2.0 * (x < z)), 2000)
 
 
 def test_many_cautious_firms_who_face_one_shock():
