@@ -103,7 +103,9 @@ output_flags = _stacked(
         metavar="FILE",
         help="Write to this file. A name that ends in .json or .csv chooses that format.",
     ),
-    click.option("--plot", type=click.Path(path_type=Path), metavar="FILE", help="Save as .png, .svg, .pdf or .jpg."),
+    click.option(
+        "--plot", type=click.Path(path_type=Path), metavar="FILE", help="Save plots as .png, .svg, .pdf or .jpg."
+    ),
     click.option(
         "--report", type=click.Path(path_type=Path), metavar="FILE.html", help="Write one page that works offline."
     ),

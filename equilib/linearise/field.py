@@ -122,8 +122,9 @@ class Field:
         widths = np.where(self.secants > 0, self.secants, 0.05 * scale)
         few = self.sample.subsample(max(2**22 // len(w) ** 2, 400))  # each column costs two passes
         for _ in range(6):
-            jacobian = replace(self, sample=few, secants=widths).jacobian(w, scale)
-            slopes = np.diag(jacobian.matrix) if jacobian.matrix is not None else jacobian @ widths / widths
+            matrix = replace(self, sample=few, secants=widths).jacobian(w, scale).matrix
+            assert matrix is not None
+            slopes = np.diag(matrix)
             factor = np.where(target > 0, np.clip(target / np.abs(slopes * widths), 0.2, 3), 1.0)
             # The root damps the swings of a staircase, whose slope is now zero and now huge.
             widths = widths * factor**0.7

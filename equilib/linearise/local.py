@@ -80,7 +80,7 @@ class Local:
             v, projected = self.forward_backward(x, self.value + self.jacobian @ (x - self.w), damping)
             return v, projected, x - projected
 
-        x = self.w
+        x, tolerance = self.w, max(tolerance, 10 * self.jacobian.precision)
         v, projected, residual = residual_at(x)
         # One set of weights for the whole solve, or residuals could not be compared.
         weights = 1 / (self.scale + np.abs(residual))
@@ -101,10 +101,7 @@ class Local:
             x = x + length * direction
             norms.append(norm)
             negligible = np.abs(residual) <= _ROUNDING * (self.scale + np.abs(v - self.w))
-            if (
-                np.linalg.norm((residual * weights)[~negligible])
-                <= max(tolerance, 10 * self.jacobian.precision) * norms[0]
-            ):
+            if np.linalg.norm((residual * weights)[~negligible]) <= tolerance * norms[0]:
                 return Move(projected, system)
             if self.model.has_rough_map and 0.5 * norms[-2] < norm < _ROUGH:
                 return Move(projected, system)
