@@ -12,8 +12,8 @@ from equilib.kernels.cache import load_kernel
 from equilib.kernels.savings import cheaper
 from equilib.kernels.source import Pool, Program
 
-# Many lanes hide the latency of arithmetic. A wide game has few samples in a chunk, and needs its scratch small.
-LANES, WIDE_LANES, WIDE_ENTRIES = 16, 4, 4096
+# Many lanes hide the latency of arithmetic. A very wide game needs its scratch small.
+LANES, WIDE_LANES, WIDE_ENTRIES = 16, 4, 2**17
 CACHE_LINE = 64  # bytes
 
 

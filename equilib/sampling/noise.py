@@ -15,6 +15,8 @@ from equilib.expression.nodes import Node
 
 # Numbers in one chunk: few enough to stay in cache until they are used, enough to hide the cost of a Python call.
 CHUNK_NUMBERS = 2**18
+# A kernel computes this many samples at once, so a wide game's short chunk is a multiple of it, memory allowing.
+_TILE, _SHORT_CHUNK, _MOST_NUMBERS = 16, 128, 2**21
 
 Key = tuple[int | str, ...]
 Draws = dict[Node, Array]  # samples first
@@ -84,7 +86,9 @@ class Noise:
 
     @property
     def usual_chunk(self) -> int:
-        return max(CHUNK_NUMBERS // max(self.width, 1), 1)
+        if (fitting := CHUNK_NUMBERS // max(self.width, 1)) >= _SHORT_CHUNK:
+            return fitting
+        return min(max(fitting // _TILE, 1) * _TILE, max(_MOST_NUMBERS // self.width, 1))
 
     def draw(self, key: Key, count: int, wanted: Collection[Node]) -> Draws:
         laws = {node: self.laws[node] for node in wanted if node in self.laws}

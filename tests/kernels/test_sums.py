@@ -8,6 +8,7 @@ from equilib.expression.nodes import constant, frontier, literal, noise, variabl
 from equilib.expression.primitives import ELEMENTWISE, OTHER, STRUCTURAL
 from equilib.expression.tape import Tape
 from equilib.kernels import compile_sums
+from equilib.kernels.generated import WIDE_ENTRIES
 from equilib.kernels.savings import cheaper
 from equilib.kernels.source import Program
 from formula.random_formulas import Case
@@ -64,10 +65,11 @@ def test_the_cases_hold_every_structural_operation():
     assert {*STRUCTURAL, *OTHER} - held <= {"call", "broadcast"}
 
 
-def test_wide_game_and_broadcast_values():
-    x, u = variable("x", (5000,)), noise("u", (5000,))
+@pytest.mark.parametrize("size", [5000, WIDE_ENTRIES + 1])
+def test_wide_game_and_broadcast_values(size):
+    x, u = variable("x", (size,)), noise("u", (size,))
     summands = [ops.multiply(ops.total(ops.multiply(x, u)), u), ops.broadcast(Z, (3,))]
-    check_against_tape(summands, {x: np.broadcast_to(0.5, (5000, 1, 1, 1))}, 6)
+    check_against_tape(summands, {x: np.broadcast_to(0.5, (size, 1, 1, 1))}, 6)
 
 
 def test_source_holds_no_names_sizes_or_parameters():
