@@ -64,6 +64,12 @@ class Propagation:
         """The mean of each term."""
         return self.field.sample.means(self.model.terms, self.values)
 
+    @cached_property
+    def sizes(self) -> Array:
+        """How large each figure is, or the parts that cancel in it."""
+        quantities, scale = self.model.reported(self.values, self.field.sample)[:, 0], self.local.scale
+        return np.concatenate([scale, np.nan_to_num(np.abs(quantities) + self.slopes.magnitude(scale))])
+
     def moved(self, error: Array) -> Array:
         """The change in the unknowns for columns of error in the operator."""
         if self.is_dense:
@@ -123,8 +129,13 @@ class Propagation:
         """Which strategies have a variance beyond rounding. The others are held by constraints."""
         strategies = slice(self.model.coordinates)
         relative = np.sqrt(variance[strategies]) / self.local.scale[strategies]
-        held = self.local.system.project(np.random.default_rng(0).uniform(1, 2, len(self.w)))[strategies] == 0
-        return np.flatnonzero((relative > max(1e-4 * min(relative.max(), 1e-3), 1e-13)) & ~held)
+        return self.free[relative[self.free] > max(1e-4 * min(relative.max(), 1e-3), 1e-13)]
+
+    @cached_property
+    def free(self) -> Indices:
+        """The strategies that their own sets and penalties do not hold in place."""
+        projected = self.local.system.project(np.random.default_rng(0).uniform(1, 2, len(self.w)))
+        return np.flatnonzero(projected[: self.model.coordinates])
 
 
 def plausible_errors(factor: Array, count: int) -> Array:

@@ -7,6 +7,7 @@ One mechanism thus serves parameters of losses, sets and noise laws alike, with 
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from equilib.contracts import Array
 from equilib.errors import ScenarioError, located
 from equilib.expression.nodes import Node, walk
 from equilib.inference.critical import normal_critical
+from equilib.inference.differences import USUAL_STEP, settled
 from equilib.inference.propagation import ErrorSource, Propagation
 from equilib.linearise.field import Field
 from equilib.model import Model, build_model
@@ -80,17 +82,26 @@ class _Nearby:
         size = np.abs(self.value[direction != 0]).max() or largest_finite or 1
         if not np.isfinite(size):
             return np.zeros(self.propagation.size)
-        step = self._step(direction * size / np.abs(direction).max()) * size / np.abs(direction).max()
-        up, down = self.at(step * direction), self.at(-step * direction)
-        if not (up or down):
+        stretch = size / np.abs(direction).max()
+        quotient, step = partial(self._quotient, stretch * direction), self._special_step(stretch * direction)
+        if (slope := quotient(step or USUAL_STEP)) is None:
             raise ScenarioError("cannot be varied by a small amount, so it has no derivative. Use sweep.", self.name)
-        here = replace(self.base, offset=self.offset)
-        change = (self._state(up or here) - self._state(down or here)) / (step * (bool(up) + bool(down)))
+        change = (slope if step else settled(quotient, slope, self.propagation.sizes)) / stretch
         residual, own = np.split(change, [len(self.propagation.w)])
         return self.propagation.with_quantities(-self.propagation.local.system.solve(residual), own)
 
-    def _step(self, change: Array) -> float:
-        """The share of `change` to difference over: within a sharp ramp, but across many steps of a staircase."""
+    def _quotient(self, change: Array, step: float) -> Array | None:
+        """Of the state, over this share of `change` to each side that is allowed."""
+        if not (np.abs(step * change) > 1e-13 * np.abs(self.value)).any():
+            return None
+        up, down = self.at(step * change), self.at(-step * change)
+        if not (up or down):
+            return None
+        here = replace(self.base, offset=self.offset)
+        return (self._state(up or here) - self._state(down or here)) / (step * (bool(up) + bool(down)))
+
+    def _special_step(self, change: Array) -> float:
+        """The share of `change` to difference over: within a sharp ramp, across many steps of a staircase, or zero."""
         if self.has_steps and self.base.model.noise.laws and (step := self._step_that_flips_draws(change)):
             return step
         step = 1e-2
@@ -103,7 +114,7 @@ class _Nearby:
             if shift < 0.04:
                 return step
             step *= 0.02 / min(shift, 1)
-        return 1e-8 if self.fit.atoms else 1e-5
+        return 1e-8 if self.fit.atoms else 0.0
 
     def _step_that_flips_draws(self, change: Array) -> float:
         """For a probability, which moves a few draws far and leaves the rest alone; zero for any other parameter."""

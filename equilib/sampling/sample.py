@@ -112,14 +112,14 @@ class Sample:
         return {term: mean + self.shifts[term] if term in self.shifts else mean for term, mean in means.items()}
 
     def moments(self, terms: Sequence[Node], values: Values) -> Moments:
-        """One pass over the sample, unless every term is known already."""
+        """In the order of the terms. One pass over the sample, unless every term is known already."""
         found = {term: self.known[term] for term in terms if term in self.known}
         if missing := tuple(term for term in terms if term not in found):
             for term, total in zip(missing, self._totals(missing, values), strict=True):
                 found[term] = total / self.count
                 if not term.variables:
                     self.known[term] = found[term] = found[term][..., :1]
-        return found
+        return {term: found[term] for term in terms}
 
     def batches(self, wanted: Sequence[Node], size: int) -> Iterator[dict[Node, Array]]:
         """The draws in order, at most `size` at a time, in the layout of a tape."""
