@@ -3,7 +3,7 @@
 import numpy as np
 
 from equilib.contracts import Array
-from equilib.inference.isolation import null_part
+from equilib.inference.isolation import null_part, undetermined
 from equilib.linearise.local import Local
 from equilib.result import Condition
 
@@ -41,13 +41,14 @@ def attracts_gradient_play(local: Local) -> bool:
 
 
 def theorem_conditions(local: Local, *, is_weak: bool) -> dict[str, Condition]:
-    null, coordinates = null_part(local, local.system.v), local.model.coordinates
-    is_singular = bool(null[:coordinates].any())
+    coordinates = local.model.coordinates
+    has_hidden = len(local.w) > coordinates
+    is_singular = bool(null_part(local, local.system.v)[:coordinates].any())
     scalings = _inverse_on_tangent(local)
     is_definite = None if scalings is None else not is_singular and any(map(_is_definite, scalings))
     verdicts = {
         "independent_gradients": (
-            is_singular or not null.any(),
+            is_singular or not (has_hidden and undetermined(local)[coordinates:].any()),
             "No binding constraint follows from the others.",
             "Some binding constraints say the same thing. The equilibrium is unaffected, but they can share their "
             "shadow price in many ways.",

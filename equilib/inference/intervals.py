@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from equilib import limits
-from equilib.contracts import Array, Mask
+from equilib.contracts import Array, Indices, Mask
 from equilib.inference.bars import DRAW_MORE, Bars
 from equilib.inference.critical import student_critical
 from equilib.inference.data_error import data_error
@@ -54,7 +54,10 @@ def uncertainty(fit: Fit, level: float) -> Uncertainty:
         factor = np.hstack([np.zeros((model.dimension, 1)), *(source.factor for source in sources.values())])
         probes = plausible_errors(factor, 16 if propagation.is_dense else 2)
         moves = propagation.moved(probes)
-        noisiness = _slope_noise(fit, propagation, moves[:, :4], variance)
+        noisiness = max(
+            _slope_noise(fit, propagation, moves[:, :4], variance, propagation.varying(variance)),
+            _silent_slope_noise(fit, propagation, variance),
+        )
         wanted = min(total, int(2 * (noisiness / _SLOPE_PRECISION) ** 2))
         if model.is_separable or wanted <= 2 * count or not np.isfinite(variance).all():
             break
@@ -103,9 +106,9 @@ def _sources(fit: Fit, propagation: Propagation, level: float) -> dict[str, Erro
     return sources
 
 
-def _slope_noise(fit: Fit, propagation: Propagation, moves: Array, variance: Array) -> float:
-    """The relative error in a standard error, were the Jacobian taken from one sample."""
-    model, local, varying = propagation.model, propagation.local, propagation.varying(variance)
+def _slope_noise(fit: Fit, propagation: Propagation, moves: Array, variance: Array, varying: Indices) -> float:
+    """The relative error in the standard errors of the `varying`, were the Jacobian taken from one sample."""
+    model, local = propagation.model, propagation.local
     if not (len(varying) and model.operator.derivative.is_random) or fit.atoms:
         return 0.0
     errors, size = [], min(fit.root.field.sample.count // 4, 500)
@@ -119,6 +122,21 @@ def _slope_noise(fit: Fit, propagation: Propagation, moves: Array, variance: Arr
         if k >= 3 and noisiness < 0.03 * fit.sample.information**0.5:  # too small for its own error to matter
             break
     return float(np.nan_to_num(noisiness, nan=0.0, posinf=1e6))
+
+
+def _silent_slope_noise(fit: Fit, propagation: Propagation, variance: Array) -> float:
+    """The same for free strategies that no noise moves, as `z * x**2` at zero: only the Jacobian holds them there."""
+    local = propagation.local
+    silent = np.setdiff1d(propagation.free, propagation.varying(variance))
+    if not (len(silent) and propagation.model.operator.derivative.is_random):
+        return 0.0
+    errors = np.zeros((len(local.w), 4))
+    errors[silent] = (
+        np.random.default_rng(0).choice([-1, 1], (len(silent), 4)) * (local.scale / local.steps)[silent, None]
+    )
+    moves = propagation.moved(errors)
+    squares = np.mean(moves**2, axis=1)
+    return _slope_noise(fit, propagation, moves, squares, silent[(squares > (1e-3 * local.scale) ** 2)[silent]])
 
 
 def _welch(sources: dict[str, ErrorSource], variance: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from equilib.contracts import Array
+from equilib.contracts import Array, Mask
 from equilib.linearise.local import Local
 from equilib.solvers.newton import Root, find_root
 
@@ -23,16 +23,26 @@ def null_part(local: Local, v: Array) -> Array:
     return np.where(np.abs(direction) > 1e-4, direction, 0.0)
 
 
+def _sides(local: Local, v: Array) -> list[Array]:
+    """A constraint that binds with a price of zero holds nothing in place, so there are points on both sides of it."""
+    nudge = 1e-7 * local.scale * np.random.default_rng(1).uniform(0.5, 1.5, len(v))
+    above, below = (local.system_at(v + side).project(nudge.copy()) for side in (nudge, -nudge))
+    if np.allclose(above, below, rtol=1e-3, atol=0):
+        return [v]
+    return [v + nudge, v - nudge, v + nudge * np.resize([1, -1], len(v))]
+
+
+def undetermined(local: Local) -> Mask:
+    """The unknowns that can move, to first order, and still solve the inclusion."""
+    return np.asarray(np.any([null_part(local, v) for v in _sides(local, local.system.v)], axis=0))
+
+
 def flat_direction(root: Root) -> Array | None:
     """A direction in which the strategies can slide and still solve the inclusion."""
     local, strategies = root.local, slice(root.field.model.coordinates)
     assert local
     v = root.w - local.steps * root.field(root.w)
-    # A constraint with a price of zero holds nothing in place, so look on both sides of it.
-    nudge = 1e-7 * local.scale * np.random.default_rng(1).uniform(0.5, 1.5, len(v))
-    above, below = (local.system_at(v + side).project(nudge.copy()) for side in (nudge, -nudge))
-    is_weak = not np.allclose(above, below, rtol=1e-3, atol=0)
-    for nearby in (v + nudge, v - nudge, v + nudge * np.resize([1, -1], len(v))) if is_weak else (v,):
+    for nearby in _sides(local, v):
         null = null_part(local, nearby)
         if not null[strategies].any():
             continue

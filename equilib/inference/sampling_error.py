@@ -97,8 +97,12 @@ def sampling_error(fit: Fit, propagation: Propagation) -> ErrorSource:
     freedom = np.minimum(2 / powers.imprecision**2, powers.count - 1)
     unseen = _unseen_events(propagation, total)
     heavy = _heavy(fit, propagation, powers, among=unseen == 0)
-    problem = _missed_values(fit) or _lost_in_rounding(fit, powers) or _heavy_tails(propagation, powers, heavy)
     variance = powers.variance * batch / total
+    problem = (
+        _missed_values(fit)
+        or _lost_in_rounding(fit, propagation, powers, variance)
+        or _heavy_tails(propagation, powers, heavy)
+    )
     # The skewness of a mean over all the samples. A slight one moves as many misses to one side as from the other.
     skew = np.nan_to_num(powers.third / powers.second**1.5) * np.sqrt(powers.count * batch / total)
     lean = np.sign(skew) * np.maximum(np.abs(skew) - _SLIGHT_SKEW, 0) * np.sqrt(variance) * propagation.is_dense
@@ -217,15 +221,20 @@ def _missed_values(fit: Fit) -> str:
     return ""
 
 
-def _lost_in_rounding(fit: Fit, powers: _Powers) -> str:
-    """A variance is the difference of a mean square and a squared mean, which keep sixteen digits."""
-    averaged = {term.args[0] for term in fit.moments}
+def _lost_in_rounding(fit: Fit, propagation: Propagation, powers: _Powers, variance: Array) -> str:
+    """A variance or a covariance is the difference of two large means, which keep sixteen digits."""
+    advice = "A spread is lost in rounding beside its huge mean. Subtract a typical value from the noise."
+    averaged, rng, roundings = {term.args[0] for term in fit.moments}, np.random.default_rng(0), {}
     for term, (mean, _) in fit.moments.items():
-        if term.args[0].op == "square" and term.args[0].args[0] in averaged:
-            variance = powers.terms[term][0] / powers.count
-            if ((variance > 1e-26 * mean**2) & (variance < 1e-12 * mean**2)).any():
-                return "A spread is lost in rounding beside its huge mean. Subtract a typical value from the noise."
-    return ""
+        spread = powers.terms[term][0] / powers.count
+        is_faint = (spread > 1e-26 * mean**2) & (spread < 1e-12 * mean**2)
+        if is_faint.any() and term.args[0].op == "square" and term.args[0].args[0] in averaged:
+            return advice
+        roundings[term] = (1e-15 * mean * is_faint)[..., None] * rng.standard_normal((*mean.shape, 4))
+    if not any(rounding.any() for rounding in roundings.values()):
+        return ""
+    squares = np.mean(propagation.figures(*propagation.direct(roundings)) ** 2, axis=1)
+    return advice if (squares > np.maximum(variance, (1e-9 * propagation.sizes) ** 2)).any() else ""
 
 
 def _heavy(fit: Fit, propagation: Propagation, powers: _Powers, among: Mask) -> Mask:

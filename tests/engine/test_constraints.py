@@ -30,6 +30,14 @@ def test_a_cap_is_the_same_however_it_is_written(keys):
     assert result.conditions["independent_gradients"].holds == (len(keys) == 1)
 
 
+@pytest.mark.parametrize("cap", ["sum(x) <= 2", "x[0] <= 1", "1e6 * x[1] <= 1e6"])
+def test_a_constraint_that_repeats_a_bound_has_no_one_price(cap):
+    result = solve(alone(normal(size=2), size=2, loss="sum((x - 3 - z)**2)", set=box(0, 1), constraints={"cap": cap}))
+    assert_right(result, [1, 1])
+    assert np.isnan(result.shadow_prices["cap"].interval).all()
+    assert not result.conditions["independent_gradients"].holds
+
+
 def test_a_shadow_price_has_its_error_bar():
     price = solve(alone(normal(size=2), size=2, loss=LOSS, constraints={"cap": "x[0] <= 2"})).shadow_prices["cap"]
     assert price.standard_error == pytest.approx((17 / 16 / 1e5) ** 0.5, rel=0.05)

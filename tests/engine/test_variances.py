@@ -33,6 +33,27 @@ def test_a_reported_spread_does_not_depend_on_the_level(level, method):
     assert abs(spread.estimate - 5) < 4 * spread.standard_error
 
 
+@pytest.mark.parametrize("is_output", [False, True])
+@pytest.mark.parametrize("level", [1e3, 1e8])
+def test_a_covariance_written_by_hand_is_right_or_has_no_interval(level, is_output):
+    covariance, noise = "E(z * (z / 2 + u)) - E(z) * E(z / 2 + u)", {"z": normal(level), "u": normal(level)}
+    if is_output:
+        game = Game(noise=noise, players={"x": {"loss": "(x - 0.5)**2"}}, outputs={"c": covariance})
+    else:
+        game = Game(noise=noise, players={"x": {"loss": f"(x - ({covariance}))**2"}})
+    result = solve(game, 20_000)
+    assert result.status == ("ok" if level < 1e6 else "not_converged")
+    if level < 1e6:
+        assert_right(result, [0.5])
+
+
+def test_faint_noise_that_nothing_cancels_is_no_problem():
+    noise = {"z": normal(3, 1e-9), "u": normal(2, 1e-9)}
+    result = solve(Game(noise=noise, players={"x": {"loss": "(x - z * u)**2"}}, outputs={"gap": "z * u - 6"}))
+    assert result.status == "ok"
+    assert result.equilibrium == pytest.approx([6], abs=1e-9)
+
+
 def test_a_spread_that_rounding_swallows_gives_no_interval():
     result = solve(alone(normal(1e8), payoff="4 * x - sd(z * x)**2 / 2"), 20_000)
     assert result.status != "ok"

@@ -153,6 +153,15 @@ def test_a_repelling_equilibrium_goes_to_saa_and_says_so():
     assert result.conditions["positive_definite_jacobian"].holds is False
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("coupling", "is_pinned"), [(0.5, True), (1, False)])
+def test_an_equilibrium_that_no_noise_moves_needs_a_clear_jacobian(coupling, is_pinned, seed):
+    # At a mean coupling of 1, every point with x = y is an equilibrium.
+    players = {own: {"loss": f"{own}**2 / 2 - z * x * y", "set": box(-1, 1)} for own in "xy"}
+    result = solve(Game(noise={"z": normal(coupling)}, players=players), seed=seed)
+    assert (result.status == "ok") == is_pinned
+
+
 def test_a_noisy_and_ill_conditioned_jacobian():
     matrix, truth = np.array([[1, 0.98], [0.98, 1]]), np.array([3, -2])
     game = alone(
