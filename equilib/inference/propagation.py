@@ -16,6 +16,7 @@ from equilib.sampling.sample import Sample
 from equilib.solvers.fit import Fit
 
 _TOLERANCES = (1e-3, 1e-5, 1e-7, 1e-9)  # of iterative solves
+_MOST_EIGENVALUES = 300  # above which a pivoted Cholesky factor repays importing SciPy
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,12 @@ def square_root(covariance: Array) -> Array:
     """A factor with as few columns as the rank, found on correlations so that units do not matter."""
     spread = np.sqrt(np.diag(covariance))
     safe = np.where(spread > 0, spread, 1.0)
-    values, vectors = np.linalg.eigh(covariance / np.outer(safe, safe))
-    kept = values >= min(1e-13 * len(values), values[-1])
+    correlation, rounding = covariance / np.outer(safe, safe), 1e-13 * len(spread)
+    if len(spread) > _MOST_EIGENVALUES:
+        from scipy.linalg.lapack import dpstrf
+
+        triangle, pivots, rank, _ = dpstrf(correlation, tol=rounding, lower=True)
+        return np.asarray(np.tril(triangle[:, : max(rank, 1)])[np.argsort(pivots)] * spread[:, None])
+    values, vectors = np.linalg.eigh(correlation)
+    kept = slice(-max(np.count_nonzero(values >= rounding), 1), None)
     return np.asarray(vectors[:, kept] * np.sqrt(np.maximum(values[kept], 0)) * spread[:, None])

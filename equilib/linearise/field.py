@@ -85,6 +85,7 @@ class Field:
         dense = dense and is_dense(model) and of.size * model.dimension <= _MOST_DENSE_NUMBERS
         jacobian = Jacobian(apply, sketch, model.dimension, max(linear.widest, model.dimension), dense=dense)
         jacobian.precision = _DIFFERENCE if linear.is_differenced and not dense else 0.0
+        jacobian.work = linear.work
         jacobian.is_hurried = self.is_hurried
         return jacobian
 

@@ -35,6 +35,7 @@ class Jacobian:
         self.rough_inverse: Callable[[Array], Array] | None = None  # of the last Newton matrix that needed one
         self.matrix: Array | None = None
         self.precision = 0.0  # of a product: an iterative solve can do no better
+        self.work = np.inf  # operations in a product with one column, if that needs no pass over a sample
         self.is_hurried = False  # whether an iterative solve gives up early
         if dense:
             self.matrix = self._factor = self @ np.eye(unknowns)
@@ -59,13 +60,17 @@ class Jacobian:
             self._apply, self._stride = self.sketch.__matmul__, _PRODUCT_NUMBERS
 
     def __matmul__(self, v: Array) -> Array:
-        if self.matrix is not None:
+        if self.matrix is not None and not self._is_cheaper_by_parts(v):
             return np.asarray(self._factor @ v)
         if v.ndim == 1:
             return self._apply(v[:, None])[:, 0]
         parts = [self._apply(v[:, k : k + self._stride]) for k in range(0, v.shape[1], self._stride)]
         product = np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
         return product if product.shape[1] == v.shape[1] else np.zeros((len(product), v.shape[1]))
+
+    def _is_cheaper_by_parts(self, v: Array) -> bool:
+        """A step of a formula costs as much as some ten entries of a matrix, and calling them as 400,000."""
+        return self._factor is self.matrix and self._unknowns**2 > 10 * self.work * (v.size // len(v)) + 4e5
 
     def magnitude(self, v: Array) -> Array:
         """`abs(J) @ abs(v)`, or without the matrix a stand-in that few cancellations can hide."""

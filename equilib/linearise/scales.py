@@ -102,9 +102,10 @@ def _diagonal(model: Model, jacobian: Jacobian, size: Array) -> Array:
 
 def _coupling(model: Model, jacobian: Jacobian, steps: Array) -> Array:
     """How strongly a hidden player's move comes back to it through the strategies."""
-    if jacobian.matrix is not None:
-        return np.asarray(np.abs(jacobian.matrix * jacobian.matrix.T) @ steps)
-    coupling = np.zeros(model.dimension)
+    coupling, own, hidden = np.zeros(model.dimension), slice(model.coordinates), slice(model.coordinates, None)
+    if (matrix := jacobian.matrix) is not None:
+        coupling[hidden] = np.abs(matrix[hidden, own] * matrix[own, hidden].T) @ steps[own]
+        return coupling
     for _, part in model.parts[len(model.players) :]:
         probes = np.zeros((model.dimension, 4))
         probes[part] = np.random.default_rng(0).choice([-1.0, 1.0], (part.stop - part.start, 4))

@@ -15,8 +15,9 @@ from equilib.expression.nodes import Node
 from equilib.expression.tape import Tape
 from equilib.model.inclusion import UNSMOOTHED, Model
 from equilib.sampling.sample import Sample
+from equilib.sampling.workers import Workers
 
-_MOST_NUMBERS = 2**22
+_MOST_NUMBERS, _BLOCK_NUMBERS = 2**22, 2**16
 _MOST_SAMPLES = 50_000
 _HEDGED = 0.05  # a gap's spread, over its spread once the strategies have moved by a twentieth
 
@@ -46,7 +47,7 @@ def windows(model: Model, sample: Sample, w: Array) -> dict[Node, Window]:
         tape = Tape([kink.gap])
         few = sample.subsample(int(np.clip(_MOST_NUMBERS // tape.widest, 200, _MOST_SAMPLES)))
         gaps = _gaps(model, tape, kink.gap, few, w)
-        width, atom, is_continuous, has_hole = _half_widths(gaps, few.count / sample.count)
+        width, atom, is_continuous, has_hole = _in_blocks(gaps, few.count / sample.count, sample.workers)
         here, *nudged = (_gaps(model, tape, kink.gap, first, w + nudge) for nudge in (0, *nudges))
         reach, spread_nearby = np.abs(np.array(nudged) - here).max(axis=(0, 2)), np.ptp(nudged, axis=2).max(axis=0)
         # Noise may leave a gap alone, as sunshine does at night, or near a perfect hedge. Its kink is then an atom.
@@ -70,7 +71,15 @@ def _gaps(model: Model, tape: Tape, gap: Node, sample: Sample, w: Array) -> Arra
     return np.broadcast_to(np.concatenate(batches, axis=-1), (*gap.layout, 1, sample.count)).reshape(-1, sample.count)
 
 
-def _half_widths(gaps: Array, share_seen: float) -> list[NDArray[Any]]:
+def _in_blocks(gaps: Array, share_seen: float, workers: Workers) -> list[NDArray[Any]]:
+    """`_half_widths`, for a few rows at a time, which stay in cache."""
+    stride = max(_BLOCK_NUMBERS // gaps.shape[1], 1)
+    blocks = [gaps[start : start + stride] for start in range(0, len(gaps), stride)]
+    found = workers.map(lambda rows: _half_widths(np.ascontiguousarray(rows), share_seen, gaps.size), blocks)
+    return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+
+
+def _half_widths(gaps: Array, share_seen: float, all_gaps: int) -> list[NDArray[Any]]:
     """For each row of gaps, the width and then the next three fields of a `Window`.
 
     The width is zero where every sample is on one side, so that the kink plays no part.
@@ -98,7 +107,7 @@ def _half_widths(gaps: Array, share_seen: float) -> list[NDArray[Any]]:
     touching = (gaps[:, 1:] > -width[:, None]) & (gaps[:, :-1] < width[:, None])
     longest = np.max(spacing[:, 1:] * touching, axis=1, initial=0)
     # Of n evenly scattered gaps, the longest spacing is about log(n) times the mean one.
-    has_hole = longest * (inside & is_new).sum(axis=1) > 2 * width * (20 + np.log(gaps.size))
+    has_hole = longest * (inside & is_new).sum(axis=1) > 2 * width * (20 + np.log(all_gaps))
     atom, is_continuous = (
         (ties * (np.abs(gaps) <= 2 * width[:, None])).max(axis=1) / count,
         (distinct > 20) & (repeats < 1.2),

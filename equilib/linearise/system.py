@@ -16,6 +16,7 @@ LEAST_DAMPING = 1e-10
 
 MOST_WITHOUT_SCIPY = 40  # unknowns
 _FACTORISED_FIRST = 400  # above this dimension a few products are tried before a factorisation
+_MOST_UNPRECONDITIONED = 1000  # unknowns, up to which a factorisation costs no more than a preconditioner
 _MOST_ITERATED_COLUMNS = 32  # more right-hand sides repay a factorisation at any dimension
 _SHORT_RUN, _LONG_RUN = 20, 60  # of GMRES, between restarts
 _MOST_PRODUCTS = 2000
@@ -92,9 +93,13 @@ class System:
 
     def _factorised(self) -> Callable[[Array], Array]:
         assert self.jacobian.matrix is not None
-        identity = np.eye(len(self.v))
-        matrix = identity - self.project((identity - self.steps[:, None] * self.jacobian.matrix) * self.shrink[:, None])
-        return _solver(matrix * self.scale / self.scale[:, None])
+        diagonal, matrix = np.diag_indices(len(self.v)), self.steps[:, None] * self.jacobian.matrix
+        matrix[diagonal] -= 1
+        matrix *= self.shrink[:, None]
+        self.project(matrix)[diagonal] += 1
+        matrix *= self.scale
+        matrix /= self.scale[:, None]
+        return _solver(matrix)
 
     def _iterate(self, rhs: Array, tolerance: float) -> tuple[Array, bool]:
         """Columns share a spectrum, so one GMRES over several of them needs no more products than over one."""
@@ -121,7 +126,7 @@ class System:
 
         is_first, self._has_iterated = not self._has_iterated, True
         long_run = int(np.clip(2**24 // columns.size, _SHORT_RUN, _LONG_RUN))
-        if self.jacobian.matrix is not None:
+        if (is_dense := self.jacobian.matrix is not None) and len(self.v) <= _MOST_UNPRECONDITIONED:
             return attempt(gmres, None, restart=long_run, maxiter=1)
         if not self._is_own_at_hand:
             found, is_solved = attempt(gmres, self._at_hand, restart=long_run // 2 + 10, maxiter=1)
@@ -130,7 +135,7 @@ class System:
         if is_first:  # later solves may run on several threads, whose order must change nothing
             self.jacobian.remember(self._rough_inverse)
             self._at_hand, self._is_own_at_hand = self._rough_inverse, True
-        if self.jacobian.is_hurried:
+        if self.jacobian.is_hurried or is_dense:
             return attempt(gmres, self._rough_inverse, restart=_SHORT_RUN, maxiter=1)
         found, is_solved = attempt(gmres, self._rough_inverse, restart=long_run, maxiter=3)
         # Restarts forget the small eigenvalues of a stiff game.

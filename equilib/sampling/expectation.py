@@ -80,6 +80,7 @@ class Linear:
         self._terms = [term for term in self._whole.terms if is_directional(term)]
         self.widest = self._tape.widest
         self.is_differenced = any(SECANT_STEP.data in root.variables for root in self._whole.roots)
+        self.work = np.inf if self._terms or self.is_differenced else self._tape.work
         self.is_random = bool(self._whole.terms)
 
     def at(self, values: Values, sample: Sample) -> "Change":

@@ -58,11 +58,14 @@ def find_root(
     value, local = field(w), None
     if not np.isfinite(value).all():
         return Root(w, field, Ending.NOT_FINITE, None)
-    damper, last_size, stagnant = _Damper(len(w)), np.inf, 0
+    damper, last_size, stagnant, small_steps = _Damper(len(w)), np.inf, 0, 0
     is_costly = not (field.model.is_separable or field.is_kinked)
     for count in range(most_steps):
         scale = local.scale if local else np.maximum(np.abs(w), field.model.typical_size)
-        if explore and count < _EXPLORING_STEPS and (adapted := field.adapted(w, scale, slack=1.5)) is not field:
+        # Among many kinks, one's width may flip between two values for ever.
+        small_steps += last_size < 0.03
+        slack = 1.5 if small_steps < 5 else 5
+        if explore and count < _EXPLORING_STEPS and (adapted := field.adapted(w, scale, slack)) is not field:
             field, value = adapted, adapted(w)
         # Near the root, a Jacobian that costs passes over the sample and has just predicted well is kept.
         if local and is_costly and damper.contraction < 0.01 and last_size < 0.03:
