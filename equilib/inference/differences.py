@@ -1,4 +1,8 @@
-"""A difference quotient whose step suits the parameter's effect, which the parameter's own size does not tell."""
+"""Difference quotients whose step suits a parameter's effect, which the parameter's own size does not tell.
+
+A step is a share of that size. A function of a step gives None where the parameter may not move so far. `sizes` are
+those of the quotient's entries.
+"""
 
 from collections.abc import Callable
 
@@ -6,25 +10,55 @@ import numpy as np
 
 from equilib.contracts import Array
 
-USUAL_STEP = 1e-5
-# Changes over the step, as shares of each entry's size.
-_FAINT, _STRONG, _ROUNDING = 1e-9, 1e-4, 1e-14
-_AGREES = 1e-4
+Quotient = Callable[[float], Array | None]
+
+_ROUNDING, _AGREES = 1e-14, 1e-4
+_WIDE_STEP = 1e-2
+_FAINT_SHIFT, _WANTED_SHIFT, _STRONG_SHIFT = 0.001, 0.02, 0.04
 
 
-def settled(quotient: Callable[[float], Array | None], usual: Array, sizes: Array) -> Array:
-    """`quotient` is None where a step cannot be taken, and `usual` at the usual step. `sizes` are its entries' own."""
-    slope, step = usual, USUAL_STEP
+def smooth_slope(quotient: Quotient, sizes: Array, straight: float = 1e-4) -> Array | None:
+    """`straight` is the share of its size by which an entry may change and still be taken as linear."""
+    if (slope := quotient(step := straight / 10)) is None:
+        return None
     for _ in range(8):  # a strong change may have passed a bend or a bound
-        if (np.abs(slope) * step <= _STRONG * sizes).all() or (finer := quotient(step / 100)) is None:
+        if (np.abs(slope) * step <= straight * sizes).all() or (finer := quotient(step / 100)) is None:
             break
         if (np.abs(finer - slope) <= _AGREES * np.abs(finer) + _ROUNDING * sizes / (step / 100)).all():
             break
         slope, step = finer, step / 100
     for _ in range(3):  # a faint one may be lost in rounding
-        if (np.abs(slope) * step > _FAINT * sizes).any() or (coarser := quotient(step * 1e4)) is None:
+        if (np.abs(slope) * step > 1e-4 * straight * sizes).any() or (coarser := quotient(step * 1e4)) is None:
             break
         if not (np.abs(coarser - slope) <= _ROUNDING * sizes / step).all():
             break
         slope, step = coarser, step * 1e4
     return slope
+
+
+def staircase_slope(quotient: Quotient, sizes: Array, shift: Callable[[float], float | None]) -> Array | None:
+    """Across many stairs: over a step whose `shift` is about a fiftieth. None if the parameter meets no stair."""
+    step, first = _shortened(shift, _WIDE_STEP)
+    if first > _FAINT_SHIFT or step < _WIDE_STEP:
+        return quotient(step) if first else None
+    longer, found = step, first
+    for _ in range(4):
+        longer, found = _shortened(shift, tried := longer * (_WANTED_SHIFT / found if found else 1e4))
+        if found > _FAINT_SHIFT or longer < tried:
+            break
+    # So long a step may have reached an effect that begins only far away.
+    whole, half = (quotient(longer), quotient(longer / 2)) if found else (None, None)
+    if whole is not None and half is not None:
+        weights = np.where(sizes > 0, 1 / sizes, 0)
+        if np.linalg.norm((whole - half) * weights) <= 0.05 * np.linalg.norm(whole * weights):
+            return whole
+    return quotient(step) if first else None
+
+
+def _shortened(shift: Callable[[float], float | None], step: float) -> tuple[float, float]:
+    """A step that is allowed and not too strong, with its shift."""
+    for _ in range(10):
+        if (found := shift(step)) is not None and found < _STRONG_SHIFT:
+            return step, found
+        step *= 0.1 if found is None else _WANTED_SHIFT / min(found, 1)
+    return step, 0.0

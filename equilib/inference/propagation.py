@@ -156,5 +156,5 @@ def square_root(covariance: Array) -> Array:
         triangle, pivots, rank, _ = dpstrf(correlation, tol=rounding, lower=True)
         return np.asarray(np.tril(triangle[:, : max(rank, 1)])[np.argsort(pivots)] * spread[:, None])
     values, vectors = np.linalg.eigh(correlation)
-    kept = slice(-max(np.count_nonzero(values >= rounding), 1), None)
+    kept = slice(-max(int(np.sum(values >= rounding)), 1), None)
     return np.asarray(vectors[:, kept] * np.sqrt(np.maximum(values[kept], 0)) * spread[:, None])

@@ -15,7 +15,7 @@ from equilib.contracts import Array
 from equilib.errors import ScenarioError, located
 from equilib.expression.nodes import Node, walk
 from equilib.inference.critical import normal_critical
-from equilib.inference.differences import USUAL_STEP, settled
+from equilib.inference.differences import smooth_slope, staircase_slope
 from equilib.inference.propagation import ErrorSource, Propagation
 from equilib.linearise.field import Field
 from equilib.model import Model, build_model
@@ -23,11 +23,13 @@ from equilib.model.changes import current_value, varied
 from equilib.sampling.expectation import per_sample
 from equilib.sampling.sample import Sample, Span
 from equilib.sampling.sobol import SobolNoise
+from equilib.solvers.bisection import bisected
 from equilib.solvers.fit import Fit
 from equilib.solvers.newton import find_root
 
 MOST_ENTRIES = 2000
 _ENOUGH_FLIPS = 100
+_WITHIN_A_RAMP = 1e-7  # of the scale, for the ramp that stands in for a step
 _MOST_EXACT = 64  # entries of an estimated parameter; for more, this many random combinations stand in
 
 
@@ -59,7 +61,10 @@ class _Nearby:
         self.base = self._field(propagation.model)
         self.offset = propagation.local.value - self.base(propagation.w)
         self.has_steps = _has_steps(propagation.model)
-        self.is_staircase = not fit.atoms and (self.base.secants is not None or self.has_steps)
+        self.here = replace(self.base, offset=self.offset)
+        # On the step of a plugin's gradient there is no Jacobian, so the game is solved again.
+        self.is_bisected = bool(fit.atoms) and self.base.secants is not None
+        self.is_staircase = self.base.secants is not None or (self.has_steps and not fit.atoms)
 
     def _field(self, model: Model) -> Field:
         noise = model.noise
@@ -83,38 +88,40 @@ class _Nearby:
         if not np.isfinite(size):
             return np.zeros(self.propagation.size)
         stretch = size / np.abs(direction).max()
-        quotient, step = partial(self._quotient, stretch * direction), self._special_step(stretch * direction)
-        if (slope := quotient(step or USUAL_STEP)) is None:
+        if (slope := self._slope(stretch * direction)) is None:
             raise ScenarioError("cannot be varied by a small amount, so it has no derivative. Use sweep.", self.name)
-        change = (slope if step else settled(quotient, slope, self.propagation.sizes)) / stretch
-        residual, own = np.split(change, [len(self.propagation.w)])
+        if self.is_bisected:
+            return np.asarray(slope / stretch)
+        residual, own = np.split(slope / stretch, [len(self.propagation.w)])
         return self.propagation.with_quantities(-self.propagation.local.system.solve(residual), own)
 
+    def _slope(self, change: Array) -> Array | None:
+        """Of the state, along `change`."""
+        quotient, sizes = partial(self._quotient, change), self.propagation.sizes
+        if self.has_steps and self.base.model.noise.laws and (step := self._step_that_flips_draws(change)):
+            return quotient(step)
+        if self.is_staircase and (slope := staircase_slope(quotient, sizes, partial(self._shift, change))) is not None:
+            return slope
+        if self.is_bisected:
+            return np.zeros(len(sizes))
+        return smooth_slope(quotient, sizes, _WITHIN_A_RAMP) if self.fit.atoms else smooth_slope(quotient, sizes)
+
     def _quotient(self, change: Array, step: float) -> Array | None:
-        """Of the state, over this share of `change` to each side that is allowed."""
+        """Over this share of `change` to each side that is allowed."""
         if not (np.abs(step * change) > 1e-13 * np.abs(self.value)).any():
             return None
         up, down = self.at(step * change), self.at(-step * change)
         if not (up or down):
             return None
-        here = replace(self.base, offset=self.offset)
-        return (self._state(up or here) - self._state(down or here)) / (step * (bool(up) + bool(down)))
+        return (self._state(up or self.here) - self._state(down or self.here)) / (step * (bool(up) + bool(down)))
 
-    def _special_step(self, change: Array) -> float:
-        """The share of `change` to difference over: within a sharp ramp, across many steps of a staircase, or zero."""
-        if self.has_steps and self.base.model.noise.laws and (step := self._step_that_flips_draws(change)):
-            return step
-        step = 1e-2
-        for _ in range(8 if self.is_staircase else 0):
-            if not (other := self.at(step * change) or self.at(-step * change)):
-                step /= 10
-                continue
-            if not (shift := _largest_shift(self.base, other, self.fit.w)):
-                break
-            if shift < 0.04:
-                return step
-            step *= 0.02 / min(shift, 1)
-        return 1e-8 if self.fit.atoms else 0.0
+    def _shift(self, change: Array, step: float) -> float | None:
+        if not (other := self.at(step * change) or self.at(-step * change)):
+            return None
+        if not self.is_bisected:
+            return _largest_shift(self.base, other, self.fit.w)
+        moved = np.abs(self._state(other) - self._state(self.here)) / self.propagation.sizes
+        return float(np.max(moved, where=moved > 1e-9, initial=0))
 
     def _step_that_flips_draws(self, change: Array) -> float:
         """For a probability, which moves a few draws far and leaves the rest alone; zero for any other parameter."""
@@ -131,8 +138,12 @@ class _Nearby:
         return found
 
     def _state(self, field: Field) -> Array:
-        """At the solution: the residual, then the quantities."""
+        """The residual at the solution or, if bisected, the field's own solution; then the quantities."""
         w, steps = self.propagation.w, self.propagation.local.steps
+        if self.fit.atoms and self.is_bisected:
+            found = bisected(field, replace(self.fit.atoms.smoothed, w=field.model.nearest(w)), 1e-11)
+            w = np.full(len(w), np.nan) if found is None else found
+            return np.concatenate([w, self._quantities(field, w)])
         return np.concatenate([w - field.model.proximal(w - steps * field(w), steps), self._quantities(field, w)])
 
     def _quantities(self, field: Field, w: Array) -> Array:

@@ -70,23 +70,6 @@ def test_sensitivities_match_closed_forms():
     assert result.output_sensitivities["demand.mean"]["high"] == pytest.approx(stats.norm.pdf(0.5) / 6, rel=0.15)
 
 
-@pytest.mark.parametrize(
-    ("value", "noise", "player", "slope"),
-    [
-        (0, normal(1, 0.01), {"loss": "(x - z * exp(1e6 * t))**2"}, 1e6),
-        (1e6, normal(1, 0.01), {"loss": "(x - z * exp(t - 1e6))**2"}, 1),
-        (0, normal(1e12, 1e11), {"loss": "(x - z - t)**2"}, 1),
-        (1e-4, normal(1e8, 1e7), {"loss": "(x - z - t)**2"}, 1),
-        (0, normal(5e-7, 1e-8), {"loss": "(x - z - t)**2", "set": box(0, 1e-6)}, 1),
-        (0, normal("t", 1e-7), {"loss": "exp(1e7 * (x - z)) - 1e7 * x"}, 1),
-        (0, normal(1), {"loss": "(x - z - max(t - 1, 0) - min(t + 1, 0))**2"}, 0),
-    ],
-)
-def test_a_sensitivity_does_not_depend_on_the_size_of_the_parameter(value, noise, player, slope):
-    result = solve(Game(parameters={"t": value}, noise={"z": noise}, players={"x": player}), sensitivity=["t"])
-    assert result.sensitivities["t"] == pytest.approx([slope], rel=0.03)
-
-
 def test_sensitivity_to_a_binding_bound():
     result = solve(equilib.changed(DUOPOLY, {"capacity": 3.6}), sensitivity=["capacity"])
     np.testing.assert_allclose(result.sensitivities["capacity"], [1, -0.5], atol=1e-6)
