@@ -7,7 +7,7 @@ One mechanism thus serves parameters of losses, sets and noise laws alike, with 
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from equilib.inference.critical import normal_critical
 from equilib.inference.differences import smooth_slope, staircase_slope
 from equilib.inference.propagation import ErrorSource, Propagation
 from equilib.linearise.field import Field
+from equilib.linearise.jacobian import Jacobian
 from equilib.model import Model, build_model
 from equilib.model.changes import current_value, varied
 from equilib.sampling.expectation import per_sample
@@ -70,7 +71,8 @@ class _Nearby:
         noise = model.noise
         with suppress(ScenarioError):  # quantiles move smoothly with a law's parameters; rejection sampling does not
             noise = SobolNoise.of(noise) if noise.width <= 1000 else noise
-        count = 1 << int(np.clip(np.log2(2**21 / max(noise.width, 1)), 7, 15))
+        most = 18 if any(kink.is_condition for kink in model.kinks) else 15  # a probability's slope needs a density
+        count = 1 << int(np.clip(np.log2(2**21 / max(noise.width, 1)), 7, most))
         sample = Sample(noise, (Span(("sensitivity",), 0, count),), self.fit.sample.workers)
         return replace(self.propagation.field, model=model, sample=sample)
 
@@ -93,7 +95,14 @@ class _Nearby:
         if self.is_bisected:
             return np.asarray(slope / stretch)
         residual, own = np.split(slope / stretch, [len(self.propagation.w)])
-        return self.propagation.with_quantities(-self.propagation.local.system.solve(residual), own)
+        moved = -self.propagation.local.system.solve(residual)
+        return np.concatenate([moved, self._quantity_slopes @ moved + own])
+
+    @cached_property
+    def _quantity_slopes(self) -> Jacobian:
+        """On the same draws as a quantity's own change, so that their errors cancel where the two do."""
+        local = self.propagation.local
+        return self.base.derivative(local.model.reported, local.w, local.scale, dense=False)
 
     def _slope(self, change: Array) -> Array | None:
         """Of the state, along `change`."""

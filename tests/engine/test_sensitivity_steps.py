@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
+from scipy import stats
 
 from engine_checks import POSITIVE, box, normal, solve
 from equilib import Game, Input
@@ -57,3 +58,16 @@ def test_an_order_follows_extra_demand_one_for_one(loss, is_discrete, unit, valu
 def test_a_plugin_on_an_atom_moves_with_that_atom_alone(value, demand, cost, slope):
     found = slope_in_t(value, discrete(demand), loss=Vendor("z", 0, cost), set=POSITIVE)
     assert found == pytest.approx([slope], abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_probability_stays_put_when_the_strategy_offsets_the_parameter(seed):
+    game = Game(
+        parameters={"t": 1},
+        noise={"z": normal(size=3)},
+        players={"x": {"loss": "(x - t)**2"}},
+        outputs={"short": "prob(x < t + sum(z) + 1)", "low": "prob(x < sum(z) + 1)"},
+    )
+    slopes = solve(game, 20_000, seed=seed, sensitivity=["t"]).output_sensitivities["t"]
+    assert slopes["short"] == pytest.approx(0, abs=1e-4)
+    assert slopes["low"] == pytest.approx(-stats.norm.pdf(0, scale=3**0.5), rel=0.03)
