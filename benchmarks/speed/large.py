@@ -19,6 +19,7 @@ OTHER_GAMES = (
     *("Set: simplex", "Shared constraint", "NumPy plugin, for the game of `Noise: normal`"),
     *("Nonlinear formula", "Kink that noise smooths", "Solution on a kink"),
 )
+MOST_MEMBERS = {"Noise: normal": 2_000, "Kink that noise smooths": 2_000, "Set: box and ball": 660}
 
 SCENARIO = """
 [parameters]
@@ -101,7 +102,21 @@ def _other_games(count: int, samples: int) -> None:
             row(name, seconds(usual), seconds(tenfold), ratio(tenfold / usual), process.memory)
 
 
+def _with_a_covariance(shrink: int, samples: int) -> None:
+    table(
+        "Just under 2,000 coordinates",
+        "The largest games that have a covariance matrix, beside a tenth of their size. Timed as above.",
+        *("Feature", "Members", "A tenth", "All", "Growth", "Memory"),
+    )
+    for name, members in MOST_MEMBERS.items():
+        with failure_as_row(name):
+            process = isolated(time_feature, name, members // 10 // shrink, samples)
+            tenth, whole = process.value[1::2]
+            row(name, f"{members // shrink:,}", seconds(tenth), seconds(whole), ratio(whole / tenth), process.memory)
+
+
 def run(quick: bool, folder: Path) -> None:
     _whole_command(folder, *((2_500, 10_000, 500) if quick else (100_000, 1_000_000, 10_000)))
     _scaling(folder, *(((2_100, 5_000, 500), 2) if quick else ((5_000, 50_000, 10_000), 10)))
     _other_games(*((3, 2_000) if quick else (2_500, 10_000)))
+    _with_a_covariance(*((30, 2_000) if quick else (1, 10_000)))
