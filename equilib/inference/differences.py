@@ -13,7 +13,6 @@ from equilib.contracts import Array
 Quotient = Callable[[float], Array | None]
 
 _ROUNDING, _AGREES = 1e-14, 1e-4
-_WIDE_STEP = 1e-2
 _FAINT_SHIFT, _WANTED_SHIFT, _STRONG_SHIFT = 0.001, 0.02, 0.04
 
 
@@ -36,21 +35,26 @@ def smooth_slope(quotient: Quotient, sizes: Array, straight: float = 1e-4) -> Ar
     return slope
 
 
-def staircase_slope(quotient: Quotient, sizes: Array, shift: Callable[[float], float | None]) -> Array | None:
-    """Across many stairs: over a step whose `shift` is about a fiftieth. None if the parameter meets no stair."""
-    step, first = _shortened(shift, _WIDE_STEP)
-    if first > _FAINT_SHIFT or step < _WIDE_STEP:
+def staircase_slope(
+    quotient: Quotient, sizes: Array, shift: Callable[[float], float | None], usual: float
+) -> Array | None:
+    """Across many stairs: the `usual` step, or one whose `shift` is about a fiftieth.
+
+    It is None if the parameter meets no stair.
+    """
+    step, first = _shortened(shift, usual)
+    if first > _FAINT_SHIFT or step < usual:
         return quotient(step) if first else None
     longer, found = step, first
     for _ in range(4):
         longer, found = _shortened(shift, tried := longer * (_WANTED_SHIFT / found if found else 1e4))
         if found > _FAINT_SHIFT or longer < tried:
             break
-    # So long a step may have reached an effect that begins only far away.
+    # So long a step may have passed a bound, or reached an effect that begins only far away.
     whole, half = (quotient(longer), quotient(longer / 2)) if found else (None, None)
     if whole is not None and half is not None:
-        weights = np.where(sizes > 0, 1 / sizes, 0)
-        if np.linalg.norm((whole - half) * weights) <= 0.05 * np.linalg.norm(whole * weights):
+        change, miss = (np.abs(slope) * np.where(sizes > 0, longer / sizes, 0) for slope in (whole, whole - half))
+        if np.linalg.norm(miss) <= 0.05 * np.linalg.norm(change) and (miss <= 0.3 * change + 1e-3).all():
             return whole
     return quotient(step) if first else None
 

@@ -15,7 +15,7 @@ from equilib.contracts import Array, Indices, Mask
 from equilib.expression.nodes import Node, walk
 from equilib.inference.data_error import row_means, series_length, variance_of_mean
 from equilib.inference.intervals import Uncertainty
-from equilib.inference.sensitivity import sensitivity
+from equilib.inference.sensitivity import MOST_EXACT, parameter_moves, reach
 from equilib.model.changes import current_value
 from equilib.result import Estimate
 from equilib.sampling.noise import Table
@@ -25,7 +25,6 @@ from equilib.solvers.fit import Fit
 
 _BATCHES = 1000
 _BATCHES_IF_LARGE = 128  # each costs an iterative solve
-_MOST_ESTIMATED = 64  # entries of a parameter, to pair their errors one by one
 _ROUNDING = 1e-11
 
 
@@ -114,7 +113,7 @@ def paired_difference(first: Side, second: Side, level: float) -> tuple[Estimate
     """
     sampling, freedom, is_unexplained = _sampling(first, second)
     data, unpaired = _data(first, second)
-    parameters, unpaired_parameters = _parameters(first, second)
+    parameters, unpaired_parameters = _parameters(first, second, level)
     unpaired = unpaired + unpaired_parameters
     sources: list[tuple[Array, Array | float]] = [
         (sampling, freedom),
@@ -201,18 +200,22 @@ def _data(first: Side, second: Side) -> tuple[list[tuple[Array, Array]], Array]:
     return sources, np.zeros(len(first.rows))
 
 
-def _parameters(first: Side, second: Side) -> tuple[Array, Array]:
+def _parameters(first: Side, second: Side, level: float) -> tuple[Array, Array]:
     """The variance from estimated entries that are equal in both games, and the error that is unpaired."""
     sides, paired = (first, second), np.zeros(len(first.rows))
     explained = np.zeros((2, len(first.rows)))
     for name in first.uncertainty.propagation.model.standard_errors:
         ours, theirs = first.estimated(name), second.estimated(name)
-        if ours and theirs and len(ours[0]) == len(theirs[0]) <= _MOST_ESTIMATED:
+        if ours and theirs and len(ours[0]) == len(theirs[0]) <= MOST_EXACT:
             errors = ours[1] * np.equal(ours, theirs).all(axis=0)
-            slopes = [sensitivity(name, side.fit, side.uncertainty.propagation)[side.rows] for side in sides]
-            moves = np.reshape(slopes, (2, len(paired), -1)) * errors
-            paired += np.sum((moves[1] - moves[0]) ** 2, axis=1)
-            explained += np.sum(moves**2, axis=2)
+            each = (parameter_moves(name, side.fit, side.uncertainty.propagation, errors, level) for side in sides)
+            for whole_before, whole_after in zip(*each, strict=True):
+                before, after = whole_before[:, first.rows], whole_after[:, second.rows]
+                own = np.array([reach(before), reach(after)])
+                # The ends are solved less finely than the slopes, so they count only where a game needs them.
+                is_bent = (own > np.abs([before[0], after[0]])).any(axis=0)
+                paired += np.where(is_bent, reach(after - before), after[0] - before[0]) ** 2
+                explained += own**2
     return paired, np.sum([_excess(s.variance("parameters"), e) for s, e in zip(sides, explained, strict=True)], axis=0)
 
 

@@ -5,6 +5,7 @@ One mechanism thus serves parameters of losses, sets and noise laws alike, with 
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -30,8 +31,9 @@ from equilib.solvers.newton import find_root
 
 MOST_ENTRIES = 2000
 _ENOUGH_FLIPS = 100
+_NUMBERS = 2**21  # in the draws that nearby games share
 _WITHIN_A_RAMP = 1e-7  # of the scale, for the ramp that stands in for a step
-_MOST_EXACT = 64  # entries of an estimated parameter; for more, this many random combinations stand in
+MOST_EXACT = 64  # entries of an estimated parameter; for more, this many random combinations stand in
 
 
 def entries_of(model: Model, name: str) -> Array:
@@ -59,29 +61,34 @@ class _Nearby:
     def __init__(self, name: str, fit: Fit, propagation: Propagation) -> None:
         self.name, self.fit, self.propagation = name, fit, propagation
         self.value = current_value(propagation.model.source, name)
-        self.base = self._field(propagation.model)
-        self.offset = propagation.local.value - self.base(propagation.w)
+        self.base = replace(propagation.field, sample=self._sample(propagation.model))
         self.has_steps = _has_steps(propagation.model)
-        self.here = replace(self.base, offset=self.offset)
+        self.here = replace(self.base, offset=propagation.local.value - self.base(propagation.w))
         # On the step of a plugin's gradient there is no Jacobian, so the game is solved again.
         self.is_bisected = bool(fit.atoms) and self.base.secants is not None
         self.is_staircase = self.base.secants is not None or (self.has_steps and not fit.atoms)
+        # Over few rows of data a plugin's gradient has few stairs, so a step must be as wide as the Jacobian's own.
+        rows = min((table.rows for table in propagation.model.noise.tables), default=np.inf)
+        self.coarseness = min(max(200 / rows**0.5, 1), 10) if self.base.secants is not None and not fit.atoms else 1.0
 
-    def _field(self, model: Model) -> Field:
+    def _sample(self, model: Model) -> Sample:
         noise = model.noise
         with suppress(ScenarioError):  # quantiles move smoothly with a law's parameters; rejection sampling does not
             noise = SobolNoise.of(noise) if noise.width <= 1000 else noise
         most = 18 if any(kink.is_condition for kink in model.kinks) else 15  # a probability's slope needs a density
-        count = 1 << int(np.clip(np.log2(2**21 / max(noise.width, 1)), 7, most))
-        sample = Sample(noise, (Span(("sensitivity",), 0, count),), self.fit.sample.workers)
-        return replace(self.propagation.field, model=model, sample=sample)
+        count = 1 << int(np.clip(np.log2(_NUMBERS / max(noise.width, 1)), 7, most))
+        if not isinstance(noise, SobolNoise):  # random draws are worth far less
+            affordable = 2**16 if model.is_separable else int(np.clip(2**28 // noise.width, 4096, 2**16))
+            count = max(count, min(self.fit.sample.count, affordable))
+        return Sample(noise, (Span(("sensitivity",), 0, count),), self.fit.sample.workers)
 
     def at(self, change: Array) -> Field | None:
         """None if that value is not allowed."""
         with suppress(ScenarioError):
             model = build_model(varied(self.base.model.source, {self.name: self.value + change}))
             if model.variables == self.base.model.variables:
-                return replace(self._field(model), offset=self.offset)
+                is_same = model.noise.is_same(self.base.model.noise)  # then so are the means that the sample knows
+                return replace(self.here, model=model, sample=self.base.sample if is_same else self._sample(model))
         return None
 
     def derivative(self, direction: Array) -> Array:
@@ -109,7 +116,8 @@ class _Nearby:
         quotient, sizes = partial(self._quotient, change), self.propagation.sizes
         if self.has_steps and self.base.model.noise.laws and (step := self._step_that_flips_draws(change)):
             return quotient(step)
-        if self.is_staircase and (slope := staircase_slope(quotient, sizes, partial(self._shift, change))) is not None:
+        shift, first_step = partial(self._shift, change), 0.01 * self.coarseness
+        if self.is_staircase and (slope := staircase_slope(quotient, sizes, shift, first_step)) is not None:
             return slope
         if self.is_bisected:
             return np.zeros(len(sizes))
@@ -128,7 +136,7 @@ class _Nearby:
         if not (other := self.at(step * change) or self.at(-step * change)):
             return None
         if not self.is_bisected:
-            return _largest_shift(self.base, other, self.fit.w)
+            return _largest_shift(self.base, other, self.fit.w) / self.coarseness
         moved = np.abs(self._state(other) - self._state(self.here)) / self.propagation.sizes
         return float(np.max(moved, where=moved > 1e-9, initial=0))
 
@@ -168,7 +176,8 @@ class _Nearby:
 
 def _draws(field: Field) -> Array:
     """Of the laws, with a row for each sample."""
-    sample, laws = field.sample, list(field.model.noise.laws)
+    noise = field.model.noise
+    sample, laws = field.sample.subsample(max(_NUMBERS // noise.width, 128)), list(noise.laws)
     chunks = sample.draws(sample.spans, laws)
     return np.vstack([np.column_stack([a.reshape(len(a), -1) for a in chunk.values()]) for chunk in chunks])
 
@@ -177,7 +186,8 @@ def _largest_shift(first: Field, second: Field, w: Array) -> float:
     """How far apart the two fields' means of a term are at most, in units of their joint spread."""
     before, after = (one.sample.moments(one.model.terms, one.values(w)).values() for one in (first, second))
     shifts = (
-        np.abs(other_mean - mean) / np.sqrt(np.abs(square - mean**2) + np.abs(other_square - other_mean**2))
+        np.maximum(np.abs(other_mean - mean) - 1e-13 * np.sqrt(square), 0)
+        / np.sqrt(np.abs(square - mean**2) + np.abs(other_square - other_mean**2))
         for (mean, square), (other_mean, other_square) in zip(before, after, strict=False)
     )
     return float(max((np.nan_to_num(shift, posinf=0).max() for shift in shifts), default=0))
@@ -191,25 +201,35 @@ def sensitivity(name: str, fit: Fit, propagation: Propagation) -> Array:
     return np.stack(columns, axis=1).reshape(-1, *shape)
 
 
+def parameter_moves(name: str, fit: Fit, propagation: Propagation, errors: Array, level: float) -> Iterator[Array]:
+    """For each entry with an error, three rows: how far one error moves the figures, by the slope and by each end.
+
+    Within the parameter's own interval a bound may start to bind, which no derivative can see.
+    """
+    nearby, z = _Nearby(name, fit, propagation), normal_critical(level)
+    errors = errors.reshape(nearby.value.shape)
+    for entry in np.flatnonzero(errors):
+        direction = errors * (np.arange(errors.size) == entry).reshape(errors.shape)
+        yield np.stack([nearby.derivative(direction), *(nearby.solved(end * direction) / end for end in (z, -z))])
+
+
+def reach(moves: Array) -> Array:
+    """The slope's move, unless an end goes clearly further."""
+    linear, farthest = np.abs(moves[0]), np.abs(moves[1:]).max(axis=0)
+    return np.asarray(np.where(farthest > 1.2 * linear, farthest, linear))
+
+
 def parameter_error(name: str, fit: Fit, propagation: Propagation, level: float) -> ErrorSource:
     """The entries' errors are taken to be independent."""
-    nearby = _Nearby(name, fit, propagation)
-    errors = np.broadcast_to(propagation.model.standard_errors[name], nearby.value.shape)
-    uncertain, z = np.flatnonzero(errors), normal_critical(level)
-    is_exact = len(uncertain) <= _MOST_EXACT
-    if is_exact:
-        directions = [errors * (np.arange(errors.size) == k).reshape(errors.shape) for k in uncertain]
+    model = propagation.model
+    errors = np.broadcast_to(model.standard_errors[name], current_value(model.source, name).shape)
+    if is_exact := np.count_nonzero(errors) <= MOST_EXACT:
+        moves = map(reach, parameter_moves(name, fit, propagation, errors, level))
     else:
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_MOST_EXACT, *errors.shape))
-        directions = list(errors * signs / _MOST_EXACT**0.5)
-    variance = np.zeros(propagation.size)
-    for direction in directions:
-        linear = nearby.derivative(direction)
-        # Within the parameter's own interval a bound may start to bind, which no derivative can see.
-        ends = [nearby.solved(sign * z * direction) / z for sign in (1, -1)] if is_exact else [linear]
-        reach = np.abs(ends).max(axis=0)
-        variance += np.where(reach > 1.2 * np.abs(linear), reach, linear) ** 2
-    freedom = np.full(propagation.size, np.inf if is_exact else _MOST_EXACT)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (MOST_EXACT, *errors.shape))
+        moves = map(_Nearby(name, fit, propagation).derivative, errors * signs / MOST_EXACT**0.5)
+    variance = sum((move**2 for move in moves), np.zeros(propagation.size))
+    freedom = np.full(propagation.size, np.inf if is_exact else MOST_EXACT)
     return ErrorSource(variance, freedom, factor=np.zeros((len(propagation.w), 0)))
 
 

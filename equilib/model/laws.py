@@ -68,6 +68,7 @@ def _law(bound: Bound, instance: Any) -> Law:
         quantile if hasattr(instance, "quantile") else None,
         moments,
         getattr(instance, "variance", None),
+        bound.values,
     )
 
 

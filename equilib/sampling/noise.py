@@ -2,11 +2,12 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Law:
     quantile: Callable[[Array], Array] | None
     moments: float  # those of lower order are finite
     variance: Array | None
+    fields: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +91,14 @@ class Noise:
         if (fitting := CHUNK_NUMBERS // max(self.width, 1)) >= _SHORT_CHUNK:
             return fitting
         return min(max(fitting // _TILE, 1) * _TILE, max(_MOST_NUMBERS // self.width, 1))
+
+    def is_same(self, other: "Noise") -> bool:
+        """For the noise of one game at two values of its parameters."""
+        return self.nodes == other.nodes and all(map(np.array_equal, self._settings(), other._settings()))
+
+    def _settings(self) -> list[Any]:
+        fields = (value for law in self.laws.values() for value in law.fields.values())
+        return [*fields, *(column for table in self.tables for column in table.columns.values())]
 
     def draw(self, key: Key, count: int, wanted: Collection[Node]) -> Draws:
         laws = {node: self.laws[node] for node in wanted if node in self.laws}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -71,3 +72,36 @@ def test_a_probability_stays_put_when_the_strategy_offsets_the_parameter(seed):
     slopes = solve(game, 20_000, seed=seed, sensitivity=["t"]).output_sensitivities["t"]
     assert slopes["short"] == pytest.approx(0, abs=1e-4)
     assert slopes["low"] == pytest.approx(-stats.norm.pdf(0, scale=3**0.5), rel=0.03)
+
+
+@pytest.mark.parametrize("upper", [50, np.inf])
+def test_a_probability_among_the_outputs_leaves_the_strategies_slopes_alone(upper):
+    game = Game(
+        parameters={"t": 10},
+        noise={"demand": normal(100, 5), "fuel": discrete([0.5, 1.5])},
+        players={"x": {"count": 2, "payoff": "(demand - sum(x) - t * fuel) * x[i]", "set": box(0, upper)}},
+        outputs={"low": "prob(demand - sum(x) < 35)"},
+    )
+    result = solve(game, sensitivity=["t"])
+    assert result.sensitivities["t"] == pytest.approx([-1 / 3] * 2, rel=0.01)
+    assert result.output_sensitivities["t"]["low"] == pytest.approx(-2 / 15 * stats.norm.pdf(1), rel=0.05)
+
+
+@pytest.mark.parametrize("payoff", ["(1 - t) * z[i] * x[i]", "(1 - t) * (z[i] + 1e-9 * tanh(z[i] * x[i])) * x[i]"])
+def test_slopes_under_more_shocks_than_sobol_points_serve(payoff):
+    slopes = slope_in_t(0.3, normal(1, 2, size=2100), count=2100, payoff=f"{payoff} - x[i]**2 / 2")
+    assert slopes == pytest.approx(-np.ones(2100), rel=0.08)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_plugin_over_few_rows_scales_with_them(seed, tmp_path):
+    (file := tmp_path / "demand.csv").write_text(
+        "\n".join(["demand", *map(str, np.random.default_rng(seed).normal(50, 10, 400))])
+    )
+    game = Game(
+        parameters={"t": 1},
+        noise={"z": {"kind": "data", "file": str(file), "column": "demand"}},
+        players={"x": {"loss": Vendor("t * z", 0, 0.4), "set": POSITIVE}},
+    )
+    result = solve(game, 20_000, sensitivity=["t"])
+    assert result.sensitivities["t"] == pytest.approx(result.equilibrium, rel=0.2)

@@ -151,3 +151,17 @@ def test_there_must_be_something_to_compare(load):
         equilib.compare(load(COURNOT))
     with pytest.raises(equilib.ScenarioError, match="in common"):
         equilib.compare(load(COURNOT), load('[players.y]\nloss = "y**2"'), samples=1000)
+
+
+@pytest.mark.parametrize("error", [0.05, 0.1, 0.15])
+def test_a_rough_estimate_of_a_parameter_is_still_paired(error):
+    game = equilib.Game(
+        parameters={"slope": {"value": 1, "standard_error": error}, "tax": 0},
+        noise={"demand": {"kind": "normal", "mean": 100, "sd": 10}},
+        players={"firm": {"count": 2, "payoff": "(demand - slope * sum(firm) - 10 - tax) * firm[i]"}},
+    )
+    comparison = equilib.compare(game, set={"tax": 3}, samples=10_000)
+    low, high = comparison.difference.interval[0]
+    assert low == pytest.approx(-1 / (1 - 1.96 * error), abs=0.02)
+    assert -1 / (1 + 1.96 * error) <= high < -0.5
+    assert not comparison.messages
