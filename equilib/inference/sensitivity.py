@@ -1,14 +1,7 @@
-"""Derivatives of the figures in a parameter, and the error that an estimated parameter brings.
-
-The game is rebuilt at nearby values, and the change in its residual at the solution goes through the Newton matrix.
-One mechanism thus serves parameters of losses, sets and noise laws alike, with no second solve.
-"""
+"""Derivatives of the figures in a parameter, and the error that an estimated parameter brings."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,23 +9,14 @@ from equilib.contracts import Array
 from equilib.errors import ScenarioError, located
 from equilib.expression.nodes import Node, walk
 from equilib.inference.critical import normal_critical
-from equilib.inference.differences import smooth_slope, staircase_slope
+from equilib.inference.nearby import Nearby
 from equilib.inference.propagation import ErrorSource, Propagation
-from equilib.linearise.field import Field
-from equilib.linearise.jacobian import Jacobian
-from equilib.model import Model, build_model
-from equilib.model.changes import current_value, varied
+from equilib.model import Model
+from equilib.model.changes import current_value
 from equilib.sampling.expectation import per_sample
-from equilib.sampling.sample import Sample, Span
-from equilib.sampling.sobol import SobolNoise
-from equilib.solvers.bisection import bisected
 from equilib.solvers.fit import Fit
-from equilib.solvers.newton import find_root
 
 MOST_ENTRIES = 2000
-_ENOUGH_FLIPS = 100
-_NUMBERS = 2**21  # in the draws that nearby games share
-_WITHIN_A_RAMP = 1e-7  # of the scale, for the ramp that stands in for a step
 MOST_EXACT = 64  # entries of an estimated parameter; for more, this many random combinations stand in
 
 
@@ -46,156 +30,9 @@ def entries_of(model: Model, name: str) -> Array:
     return value
 
 
-def _has_steps(model: Model) -> bool:
-    """Whether a term's mean over fixed draws may be a step function of a parameter."""
-    if any(node.op == "above" and node.random for node in walk(model.terms)):
-        return True
-    # A law is discrete if its draws repeat. One without quantiles may be drawn by rejection, which jumps too.
-    firsts = (draws.reshape(64, -1)[:, 0] for draws in model.noise.draw(("steps",), 64, model.noise.laws).values())
-    return any(len(set(first)) < 64 for first in firsts) or not all(law.quantile for law in model.noise.laws.values())
-
-
-class _Nearby:
-    """The game at other values of one parameter, on shared draws."""
-
-    def __init__(self, name: str, fit: Fit, propagation: Propagation) -> None:
-        self.name, self.fit, self.propagation = name, fit, propagation
-        self.value = current_value(propagation.model.source, name)
-        self.base = replace(propagation.field, sample=self._sample(propagation.model))
-        self.has_steps = _has_steps(propagation.model)
-        self.here = replace(self.base, offset=propagation.local.value - self.base(propagation.w))
-        # On the step of a plugin's gradient there is no Jacobian, so the game is solved again.
-        self.is_bisected = bool(fit.atoms) and self.base.secants is not None
-        self.is_staircase = self.base.secants is not None or (self.has_steps and not fit.atoms)
-        # Over few rows of data a plugin's gradient has few stairs, so a step must be as wide as the Jacobian's own.
-        rows = min((table.rows for table in propagation.model.noise.tables), default=np.inf)
-        self.coarseness = min(max(200 / rows**0.5, 1), 10) if self.base.secants is not None and not fit.atoms else 1.0
-
-    def _sample(self, model: Model) -> Sample:
-        noise = model.noise
-        with suppress(ScenarioError):  # quantiles move smoothly with a law's parameters; rejection sampling does not
-            noise = SobolNoise.of(noise) if noise.width <= 1000 else noise
-        most = 18 if any(kink.is_condition for kink in model.kinks) else 15  # a probability's slope needs a density
-        count = 1 << int(np.clip(np.log2(_NUMBERS / max(noise.width, 1)), 7, most))
-        if not isinstance(noise, SobolNoise):  # random draws are worth far less
-            affordable = 2**16 if model.is_separable else int(np.clip(2**28 // noise.width, 4096, 2**16))
-            count = max(count, min(self.fit.sample.count, affordable))
-        return Sample(noise, (Span(("sensitivity",), 0, count),), self.fit.sample.workers)
-
-    def at(self, change: Array) -> Field | None:
-        """None if that value is not allowed."""
-        with suppress(ScenarioError):
-            model = build_model(varied(self.base.model.source, {self.name: self.value + change}))
-            if model.variables == self.base.model.variables:
-                is_same = model.noise.is_same(self.base.model.noise)  # then so are the means that the sample knows
-                return replace(self.here, model=model, sample=self.base.sample if is_same else self._sample(model))
-        return None
-
-    def derivative(self, direction: Array) -> Array:
-        largest_finite = np.abs(self.value[np.isfinite(self.value)]).max(initial=0)
-        size = np.abs(self.value[direction != 0]).max() or largest_finite or 1
-        if not np.isfinite(size):
-            return np.zeros(self.propagation.size)
-        stretch = size / np.abs(direction).max()
-        if (slope := self._slope(stretch * direction)) is None:
-            raise ScenarioError("cannot be varied by a small amount, so it has no derivative. Use sweep.", self.name)
-        if self.is_bisected:
-            return np.asarray(slope / stretch)
-        residual, own = np.split(slope / stretch, [len(self.propagation.w)])
-        moved = -self.propagation.local.system.solve(residual)
-        return np.concatenate([moved, self._quantity_slopes @ moved + own])
-
-    @cached_property
-    def _quantity_slopes(self) -> Jacobian:
-        """On the same draws as a quantity's own change, so that their errors cancel where the two do."""
-        local = self.propagation.local
-        return self.base.derivative(local.model.reported, local.w, local.scale, dense=False)
-
-    def _slope(self, change: Array) -> Array | None:
-        """Of the state, along `change`."""
-        quotient, sizes = partial(self._quotient, change), self.propagation.sizes
-        if self.has_steps and self.base.model.noise.laws and (step := self._step_that_flips_draws(change)):
-            return quotient(step)
-        shift, first_step = partial(self._shift, change), 0.01 * self.coarseness
-        if self.is_staircase and (slope := staircase_slope(quotient, sizes, shift, first_step)) is not None:
-            return slope
-        if self.is_bisected:
-            return np.zeros(len(sizes))
-        return smooth_slope(quotient, sizes, _WITHIN_A_RAMP) if self.fit.atoms else smooth_slope(quotient, sizes)
-
-    def _quotient(self, change: Array, step: float) -> Array | None:
-        """Over this share of `change` to each side that is allowed."""
-        if not (np.abs(step * change) > 1e-13 * np.abs(self.value)).any():
-            return None
-        up, down = self.at(step * change), self.at(-step * change)
-        if not (up or down):
-            return None
-        return (self._state(up or self.here) - self._state(down or self.here)) / (step * (bool(up) + bool(down)))
-
-    def _shift(self, change: Array, step: float) -> float | None:
-        if not (other := self.at(step * change) or self.at(-step * change)):
-            return None
-        if not self.is_bisected:
-            return _largest_shift(self.base, other, self.fit.w) / self.coarseness
-        moved = np.abs(self._state(other) - self._state(self.here)) / self.propagation.sizes
-        return float(np.max(moved, where=moved > 1e-9, initial=0))
-
-    def _step_that_flips_draws(self, change: Array) -> float:
-        """For a probability, which moves a few draws far and leaves the rest alone; zero for any other parameter."""
-        before, found = _draws(self.base), 0.0
-        for step in (1e-2, 1e-1, 0.9, 30, 1e3):
-            if not (other := self.at(step * change) or self.at(-step * change)):
-                break
-            flipped = (_draws(other) != before).sum(axis=0).max()
-            if flipped and not found and (tiny := self.at(1e-9 * change)) and (_draws(tiny) != before).sum() > 1:
-                break  # the draws move smoothly
-            found = step if flipped else 0.0
-            if flipped >= _ENOUGH_FLIPS:
-                break
-        return found
-
-    def _state(self, field: Field) -> Array:
-        """The residual at the solution or, if bisected, the field's own solution; then the quantities."""
-        w, steps = self.propagation.w, self.propagation.local.steps
-        if self.fit.atoms and self.is_bisected:
-            found = bisected(field, replace(self.fit.atoms.smoothed, w=field.model.nearest(w)), 1e-11)
-            w = np.full(len(w), np.nan) if found is None else found
-            return np.concatenate([w, self._quantities(field, w)])
-        return np.concatenate([w - field.model.proximal(w - steps * field(w), steps), self._quantities(field, w)])
-
-    def _quantities(self, field: Field, w: Array) -> Array:
-        return field.model.reported(field.values(w), field.sample)[:, 0]
-
-    def solved(self, change: Array) -> Array:
-        """The change in the figures by solving again; zero if that fails."""
-        w, field = self.propagation.w, self.at(change)
-        if not field or not (root := find_root(field, field.model.nearest(w), tolerance=1e-6, most_steps=20)).converged:
-            return np.zeros(self.propagation.size)
-        return np.concatenate([root.w - w, self._quantities(field, root.w) - self._quantities(self.base, w)])
-
-
-def _draws(field: Field) -> Array:
-    """Of the laws, with a row for each sample."""
-    noise = field.model.noise
-    sample, laws = field.sample.subsample(max(_NUMBERS // noise.width, 128)), list(noise.laws)
-    chunks = sample.draws(sample.spans, laws)
-    return np.vstack([np.column_stack([a.reshape(len(a), -1) for a in chunk.values()]) for chunk in chunks])
-
-
-def _largest_shift(first: Field, second: Field, w: Array) -> float:
-    """How far apart the two fields' means of a term are at most, in units of their joint spread."""
-    before, after = (one.sample.moments(one.model.terms, one.values(w)).values() for one in (first, second))
-    shifts = (
-        np.maximum(np.abs(other_mean - mean) - 1e-13 * np.sqrt(square), 0)
-        / np.sqrt(np.abs(square - mean**2) + np.abs(other_square - other_mean**2))
-        for (mean, square), (other_mean, other_square) in zip(before, after, strict=False)
-    )
-    return float(max((np.nan_to_num(shift, posinf=0).max() for shift in shifts), default=0))
-
-
 def sensitivity(name: str, fit: Fit, propagation: Propagation) -> Array:
     """Of shape `(figures, *parameter shape)`."""
-    nearby = _Nearby(name, fit, propagation)
+    nearby = Nearby(name, fit, propagation)
     shape, count = nearby.value.shape, nearby.value.size
     columns = [nearby.derivative((np.arange(count) == k).reshape(shape).astype(float)) for k in range(count)]
     return np.stack(columns, axis=1).reshape(-1, *shape)
@@ -206,7 +43,7 @@ def parameter_moves(name: str, fit: Fit, propagation: Propagation, errors: Array
 
     Within the parameter's own interval a bound may start to bind, which no derivative can see.
     """
-    nearby, z = _Nearby(name, fit, propagation), normal_critical(level)
+    nearby, z = Nearby(name, fit, propagation), normal_critical(level)
     errors = errors.reshape(nearby.value.shape)
     for entry in np.flatnonzero(errors):
         direction = errors * (np.arange(errors.size) == entry).reshape(errors.shape)
@@ -227,7 +64,7 @@ def parameter_error(name: str, fit: Fit, propagation: Propagation, level: float)
         moves = map(reach, parameter_moves(name, fit, propagation, errors, level))
     else:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (MOST_EXACT, *errors.shape))
-        moves = map(_Nearby(name, fit, propagation).derivative, errors * signs / MOST_EXACT**0.5)
+        moves = map(Nearby(name, fit, propagation).derivative, errors * signs / MOST_EXACT**0.5)
     variance = sum((move**2 for move in moves), np.zeros(propagation.size))
     freedom = np.full(propagation.size, np.inf if is_exact else MOST_EXACT)
     return ErrorSource(variance, freedom, factor=np.zeros((len(propagation.w), 0)))
