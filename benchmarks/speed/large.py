@@ -89,6 +89,13 @@ def _scaling(folder: Path, base: tuple[int, int, int], factor: int) -> None:
             row(*cells, seconds(process.value), ratio(process.value / first), process.memory)
 
 
+def _tenfold(name: str, count: int, samples: int, *cells: str) -> None:
+    with failure_as_row(name):
+        process = isolated(time_feature, name, count, samples)
+        usual, tenfold = process.value[1::2]
+        row(name, *cells, seconds(usual), seconds(tenfold), ratio(tenfold / usual), process.memory)
+
+
 def _other_games(count: int, samples: int) -> None:
     table(
         "Other large games",
@@ -96,10 +103,7 @@ def _other_games(count: int, samples: int) -> None:
         *("Feature", f"{count:,} members", f"{10 * count:,} members", "Growth", "Memory"),
     )
     for name in OTHER_GAMES:
-        with failure_as_row(name):
-            process = isolated(time_feature, name, count, samples)
-            usual, tenfold = process.value[1::2]
-            row(name, seconds(usual), seconds(tenfold), ratio(tenfold / usual), process.memory)
+        _tenfold(name, count, samples)
 
 
 def _with_a_covariance(shrink: int, samples: int) -> None:
@@ -109,10 +113,7 @@ def _with_a_covariance(shrink: int, samples: int) -> None:
         *("Feature", "Members", "A tenth", "All", "Growth", "Memory"),
     )
     for name, members in MOST_MEMBERS.items():
-        with failure_as_row(name):
-            process = isolated(time_feature, name, members // 10 // shrink, samples)
-            tenth, whole = process.value[1::2]
-            row(name, f"{members // shrink:,}", seconds(tenth), seconds(whole), ratio(whole / tenth), process.memory)
+        _tenfold(name, members // 10 // shrink, samples, f"{members // shrink:,}")
 
 
 def run(quick: bool, folder: Path) -> None:

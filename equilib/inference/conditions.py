@@ -41,14 +41,14 @@ def attracts_gradient_play(local: Local) -> bool:
 
 
 def theorem_conditions(local: Local, *, is_weak: bool) -> dict[str, Condition]:
-    coordinates = local.model.coordinates
+    null, coordinates = null_part(local, local.system.v), local.model.coordinates
     has_hidden = len(local.w) > coordinates
-    is_singular = bool(null_part(local, local.system.v)[:coordinates].any())
+    is_singular = bool(null[:coordinates].any())
     scalings = _inverse_on_tangent(local)
     is_definite = None if scalings is None else not is_singular and any(map(_is_definite, scalings))
     verdicts = {
         "independent_gradients": (
-            is_singular or not (has_hidden and undetermined(local)[coordinates:].any()),
+            is_singular or not (has_hidden and undetermined(local, null)[coordinates:].any()),
             "No binding constraint follows from the others.",
             "Some binding constraints say the same thing. The equilibrium is unaffected, but they can share their "
             "shadow price in many ways.",

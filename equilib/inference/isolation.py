@@ -32,9 +32,10 @@ def _sides(local: Local, v: Array) -> list[Array]:
     return [v + nudge, v - nudge, v + nudge * np.resize([1, -1], len(v))]
 
 
-def undetermined(local: Local) -> Mask:
-    """The unknowns that can move, to first order, and still solve the inclusion."""
-    return np.asarray(np.any([null_part(local, v) for v in _sides(local, local.system.v)], axis=0))
+def undetermined(local: Local, null: Array) -> Mask:
+    """The unknowns that can move, to first order, and still solve the inclusion. `null` is the null part at `local`."""
+    sides = _sides(local, local.system.v)
+    return np.asarray(np.any([null_part(local, v) for v in sides] if len(sides) > 1 else [null], axis=0))
 
 
 def flat_direction(root: Root) -> Array | None:

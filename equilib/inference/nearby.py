@@ -1,7 +1,7 @@
 """The game at nearby values of one parameter.
 
 The change in its residual at the solution goes through the Newton matrix. One mechanism thus serves parameters of
-losses, sets and noise laws alike, with no second solve.
+losses, sets and noise laws alike.
 """
 
 from contextlib import suppress
@@ -114,14 +114,15 @@ class Nearby:
         up, down = self.at(step * change), self.at(-step * change)
         if not (up or down):
             return None
-        return (self._state(up or self.here) - self._state(down or self.here)) / (step * (bool(up) + bool(down)))
+        above, below = (self._state(field) if field else self._state_here for field in (up, down))
+        return (above - below) / (step * (bool(up) + bool(down)))
 
     def _shift(self, change: Array, step: float) -> float | None:
         if not (other := self.at(step * change) or self.at(-step * change)):
             return None
         if not self.is_bisected:
             return _largest_shift(self.base, other, self.fit.w) / self.coarseness
-        moved = np.abs(self._state(other) - self._state(self.here)) / self.propagation.sizes
+        moved = np.abs(self._state(other) - self._state_here) / self.propagation.sizes
         return float(np.max(moved, where=moved > 1e-9, initial=0))
 
     def _step_that_flips_draws(self, change: Array) -> float:
@@ -137,6 +138,10 @@ class Nearby:
             if flipped >= _ENOUGH_FLIPS:
                 break
         return found
+
+    @cached_property
+    def _state_here(self) -> Array:
+        return self._state(self.here)
 
     def _state(self, field: Field) -> Array:
         """The residual at the solution or, if bisected, the field's own solution; then the quantities."""

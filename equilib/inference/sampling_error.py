@@ -224,16 +224,18 @@ def _missed_values(fit: Fit) -> str:
 def _lost_in_rounding(fit: Fit, propagation: Propagation, powers: _Powers, variance: Array) -> str:
     """A variance or a covariance is the difference of two large means, which keep sixteen digits."""
     advice = "A spread is lost in rounding beside its huge mean. Subtract a typical value from the noise."
-    averaged, rng, roundings = {term.args[0] for term in fit.moments}, np.random.default_rng(0), {}
+    averaged, roundings = {term.args[0] for term in fit.moments}, {}
     for term, (mean, _) in fit.moments.items():
         spread = powers.terms[term][0] / powers.count
         is_faint = (spread > 1e-26 * mean**2) & (spread < 1e-12 * mean**2)
         if is_faint.any() and term.args[0].op == "square" and term.args[0].args[0] in averaged:
             return advice
-        roundings[term] = (1e-15 * mean * is_faint)[..., None] * rng.standard_normal((*mean.shape, 4))
+        roundings[term] = 1e-15 * mean * is_faint
     if not any(rounding.any() for rounding in roundings.values()):
         return ""
-    squares = np.mean(propagation.figures(*propagation.direct(roundings)) ** 2, axis=1)
+    rng = np.random.default_rng(0)
+    errors = {term: size[..., None] * rng.standard_normal((*size.shape, 4)) for term, size in roundings.items()}
+    squares = np.mean(propagation.figures(*propagation.direct(errors)) ** 2, axis=1)
     return advice if (squares > np.maximum(variance, (1e-9 * propagation.sizes) ** 2)).any() else ""
 
 

@@ -10,7 +10,7 @@ from equilib.contracts import Array, Mask
 from equilib.inference.bars import has_discrete_condition
 from equilib.inference.conditions import theorem_conditions
 from equilib.inference.intervals import Uncertainty
-from equilib.inference.isolation import undetermined
+from equilib.inference.isolation import null_part, undetermined
 from equilib.inference.sensitivity import sensitivity, variance_shares
 from equilib.linearise.field import Field
 from equilib.linearise.local import Local
@@ -96,7 +96,7 @@ def _lacking_errors(figures: Array, errors: Uncertainty, conditions: dict[str, C
         lacking |= errors.too_heavy
     if not conditions["independent_gradients"].holds:
         hidden = slice(model.coordinates, model.dimension)
-        lacking[hidden] |= undetermined(local)[hidden]
+        lacking[hidden] |= undetermined(local, null_part(local, local.system.v))[hidden]
     return lacking
 
 
